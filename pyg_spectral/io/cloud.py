@@ -1,0 +1,64 @@
+"""What every format is read into: a file's points in its own coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch_geometric.data import Data
+
+from pyg_spectral.io.checks import check_count, warn
+
+_DTYPES = {"normal": "f4", "rgb": "f4", "x": "f4", "y": "i8", "time": "i8"}
+
+
+@dataclass
+class Cloud:
+    """The finite points of a file. ``valid`` marks their rows, and ``face`` is [F, 3]."""
+
+    pos: np.ndarray
+    valid: np.ndarray
+    attributes: dict[str, np.ndarray]
+    face: np.ndarray | None = None
+
+    def to_data(self) -> Data:
+        origin = _origin(self.pos)
+        pos = np.empty(self.pos.shape, np.float32)
+        for axis in range(3):  # NumPy is slow over a short last axis.
+            np.subtract(self.pos[:, axis], origin[axis], out=pos[:, axis], dtype=np.float64)
+        arrays = {"pos": pos, "origin": origin[None], "valid": self.valid}
+        for name, values in self.attributes.items():
+            arrays[name] = np.require(values, _DTYPES[name], "CW")
+        if self.face is not None:
+            arrays["face"] = np.ascontiguousarray(self.face.T)
+        return Data(**{name: torch.from_numpy(values) for name, values in arrays.items()})
+
+
+def _origin(pos: np.ndarray) -> np.ndarray:
+    low, high = np.array([(axis.min(), axis.max()) for axis in pos.T], np.float64).T
+    extent, reach = (high - low).max(), np.abs([low, high]).max()
+    gains_little = reach <= 4 * extent
+    already_fine = reach <= 1024 and (reach <= 1024 * extent or extent == 0)
+    return np.zeros(3) if gains_little or already_fine else (low + high) / 2
+
+
+def join_frames(frames: Sequence[Cloud]) -> Cloud:
+    """A video of the frames, with the attributes that all of them have."""
+    sizes = [len(frame.pos) for frame in frames]
+    check_count(sum(sizes))
+    filled = [frame for frame in frames if len(frame.pos)] or frames
+    attributes = {"time": np.repeat(np.arange(len(frames)), sizes)}
+    for name in sorted({name for frame in filled for name in frame.attributes} - {"time"}):
+        parts = [frame.attributes[name] for frame in filled if name in frame.attributes]
+        if len(parts) == len(filled) and len({part.shape[1:] for part in parts}) == 1:
+            attributes[name] = np.concatenate(parts)
+        else:
+            warn(f"'{name}' is left out, as some frames lack it")
+    starts = np.cumsum([0, *sizes])
+    faces = [frame.face + starts[i] for i, frame in enumerate(frames) if frame.face is not None]
+    return Cloud(
+        np.concatenate([frame.pos for frame in frames]),
+        np.concatenate([frame.valid for frame in frames]),
+        attributes,
+        np.concatenate(faces) if faces else None,
+    )

@@ -1,0 +1,82 @@
+"""Which files hold points, their order, and how to replace one safely."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+PathLike = str | os.PathLike[str]
+
+TEXT_SUFFIXES = frozenset({".xyz", ".pts", ".txt", ".csv"})
+SUFFIXES = TEXT_SUFFIXES.union(
+    {".ply", ".off", ".obj", ".stl", ".pcd", ".las", ".laz", ".npy", ".npz", ".bin", ".png", ".mat"}
+)
+
+_SIDE_FILE = re.compile(
+    r"(readme|licen[cs]e|copying|changelog)([-_. ].*)?\.txt"
+    r"|(notes?|classes|class_?names|categories|labels|meta(data)?|calib|poses|times(tamps)?"
+    r"|intrinsics|synsetoffset2category|.*shape_names|.*file_?list)\.(txt|csv)"
+    r"|labelweights\.npz",
+    re.IGNORECASE,
+)
+
+
+def is_point_file(path: PathLike) -> bool:
+    """Whether a file met in a folder holds points or depth, unlike junk, notes and pictures."""
+    path = Path(path)
+    suffix = path.suffix.lower()
+    junk = path.name.startswith((".", "~$")) or "__MACOSX" in path.parts
+    if junk or suffix not in SUFFIXES or _SIDE_FILE.fullmatch(path.name) or path.is_dir():
+        return False
+    return not (suffix == ".png" and _is_picture(path))
+
+
+def _is_picture(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        header = file.read(26)
+    # A damaged frame is no picture: it must be reported, not skipped.
+    return len(header) == 26 and header[12:16] == b"IHDR" and header[24:] != b"\x10\x00"
+
+
+def natural_key(path: PathLike) -> tuple[tuple[str | int, ...], str]:
+    """A sort key that puts ``frame2`` before ``frame10``, whatever the case."""
+    name = os.fspath(path)
+    pieces = re.split(r"(\d+)", name.casefold())
+    return tuple(int(piece) if i % 2 else piece for i, piece in enumerate(pieces)), name
+
+
+def frame_files(folder: Path) -> list[Path]:
+    """A video's frames in order."""
+    files = sorted(filter(is_point_file, folder.iterdir()), key=natural_key)
+    if not files:
+        raise ValueError(
+            f"{folder}: the folder holds no frames (point files or 16-bit depth images)"
+        )
+    # In time stamps such as 17.25 and 17.5, the digits after the point are a fraction.
+    if all(re.fullmatch(r"\d{9,}(\.\d+)?", file.stem) for file in files):
+        files.sort(key=lambda file: float(file.stem))
+    by_stem: dict[str, Path] = {}
+    for file in files:
+        if (twin := by_stem.setdefault(file.stem, file)) != file:
+            raise ValueError(f"{folder}: {twin.name} and {file.name} are the same frame; keep one")
+    return files
+
+
+@contextmanager
+def atomic_path(target: PathLike) -> Iterator[Path]:
+    """Yields a hidden sibling to write, which replaces ``target`` only once it is whole."""
+    target = Path(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # The suffix stays, because writers choose their format by it.
+    temporary = target.with_name(f".{uuid4().hex}.partial{target.suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
