@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import platformdirs
+import torch
 from filelock import FileLock
 from torch import Tensor
 
@@ -26,7 +27,7 @@ def digest(*values: object) -> str:
 
 def describe(value: object) -> str:
     """Identifies a setting. Attributes count too, since many reprs leave some of them out."""
-    if value is None or isinstance(value, str | int | float | np.generic):
+    if value is None or isinstance(value, str | int | float | np.generic | torch.dtype):
         return repr(value)
     if isinstance(value, Tensor | np.ndarray):
         return digest(value.tolist())
@@ -87,7 +88,7 @@ def _private_store(write: Callable[[Path], None]) -> Store:
     write(path)
     store = Store(path)
     # Forked workers inherit the finalizer, and must leave the file to its owner.
-    weakref.finalize(store, lambda: os.getpid() == owner and _remove(path))
+    weakref.finalize(store, lambda: _remove(path) if os.getpid() == owner else None)
     return store
 
 

@@ -21,7 +21,7 @@ ACTIONS = (
     "pick up and throw",
 )
 # fmt: on
-_VIDEO = re.compile(r"a\d\d_s\d\d_e\d\d(_sdepth)?\.(bin|mat|npz)")
+_VIDEO = re.compile(r"a\d\d_s\d\d_e\d\d_sdepth\.(bin|mat|npz)")
 _LAST_TRAINING_SUBJECT = 5
 
 

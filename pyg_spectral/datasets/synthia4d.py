@@ -66,7 +66,7 @@ class Synthia4D(FileDataset):
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
-        return holds(folder, _FRAMES, _WEIGHTS, "t*_raw.txt") and (
+        return holds(folder, _FRAMES, _WEIGHTS, "t*_raw.txt", "data_prep/t*_raw.txt") and (
             holds(folder, _FRAMES, f"*/{_FRAMES}") or len(entries(folder, "*.npz")) > 1
         )
 

@@ -162,11 +162,11 @@ def test_shapenet55(tmp_path):
         open_dataset(tmp_path, task="pretraining")
 
 
-@pytest.mark.parametrize("lists", [True, False])
+@pytest.mark.parametrize("lists", [".", "data_prep", None])
 def test_synthia4d(tmp_path, lists):
     layouts.synthia4d(tmp_path, points=8)
-    for path in [] if lists else tmp_path.glob("*.txt"):
-        path.unlink()
+    for path in list(tmp_path.glob("*.txt")):
+        path.rename(layouts.made(tmp_path / lists / path.name)) if lists else path.unlink()
     train, test = (open_dataset(tmp_path, s, "segmentation") for s in ("trainval", "test"))
     assert train.groups == [0] * 4 + [1] * 4 and test.names[3] == "SYNTHIA-SEQS-06-SPRING-000004"
     for data, frames in zip(test, [(0, 0, 0), (0, 0, 1), (0, 1, 2), (2, 4, 4)], strict=True):
