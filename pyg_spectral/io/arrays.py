@@ -16,7 +16,10 @@ from pyg_spectral.io.depth import MSR_NAME, Camera, load_msr_bin
 from pyg_spectral.io.pickles import load_restricted_pickle
 
 _KEYS = {
-    "pos": "pos points xyz pc coord coords vertices positions pointcloud pointclouds".split(),
+    "pos": [
+        *("pos", "points", "xyz", "pc", "coord", "coords", "vertices", "positions"),
+        *("pointcloud", "pointclouds"),
+    ],
     "normal": ["normal", "normals"],
     "rgb": ["rgb", "color", "colors", "colour", "colours"],
     "x": ["x", "features", "feat", *(name for (name,) in COLUMNS["x"])],
@@ -94,7 +97,7 @@ def _from_mapping(arrays: Mapping[str, Any], path: Path, camera: Camera) -> Clou
         if "depth" in named:
             return camera.back_project(named["depth"], path)
         if len(named) == 1:
-            return _from_array(*named.values(), path, camera)
+            return _from_array(next(iter(named.values())), path, camera)
         if not named.keys() >= {"x", "y", "z"}:
             raise ValueError(f"it has no array 'pos', 'points' or 'depth', only {list(arrays)}")
         return make_cloud(find_columns({key: values.ravel() for key, values in named.items()}))

@@ -38,8 +38,10 @@ def blaming(path: Path) -> Iterator[None]:
     token = _current_file.set(path)
     try:
         yield
-    except (ImportError, MemoryError, Warning):
+    except (ImportError, Warning):
         raise
+    except MemoryError as error:
+        raise ValueError(f"{path}: the size that it states does not fit in memory") from error
     except PermissionError as error:
         raise ValueError(f"{path}: permission denied") from error
     except Exception as error:

@@ -28,7 +28,7 @@ class Cloud:
             np.subtract(self.pos[:, axis], origin[axis], out=pos[:, axis], dtype=np.float64)
         arrays = {"pos": pos, "origin": origin[None], "valid": self.valid}
         for name, values in self.attributes.items():
-            arrays[name] = np.require(values, _DTYPES[name], "CW")
+            arrays[name] = np.require(values, _DTYPES[name], ["C", "W"])
         if self.face is not None:
             arrays["face"] = np.ascontiguousarray(self.face.T)
         return Data(**{name: torch.from_numpy(values) for name, values in arrays.items()})
@@ -39,7 +39,11 @@ def _origin(pos: np.ndarray) -> np.ndarray:
     extent, reach = (high - low).max(), np.abs([low, high]).max()
     gains_little = reach <= 4 * extent
     already_fine = reach <= 1024 and (reach <= 1024 * extent or extent == 0)
-    return np.zeros(3) if gains_little or already_fine else (low + high) / 2
+    if gains_little or already_fine:
+        return np.zeros(3)
+    if pos.dtype == np.float32 and (step := np.spacing(np.float32(reach))) > 0.01:
+        warn(f"its float32 coordinates are already rounded to steps of {step:g}; export doubles")
+    return (low + high) / 2
 
 
 def join_frames(frames: Sequence[Cloud]) -> Cloud:

@@ -72,7 +72,10 @@ def guess_columns(table: np.ndarray, *, intensity_first: bool = False) -> dict[s
 
 def _kind_of_triple(values: np.ndarray) -> str:
     length = np.linalg.norm(values, axis=1)
-    if length.any() and np.allclose(length[length > 0], 1, atol=0.02):
+    unit = np.abs(length - 1) < 0.02
+    # Interpolated normals are shorter than 1, and only their signs tell them from colours.
+    shortened = length < 1 if (values < 0).any() else length == 0
+    if unit.any() and (unit | shortened).all():
         return "normal"
     top = values.max(initial=0)
     return "rgb" if (values >= 0).all() and (top <= 1 or (top < 2**16 and is_whole(values))) else ""
@@ -111,10 +114,10 @@ def make_cloud(arrays: Mapping[str, np.ndarray], face: np.ndarray | None = None)
     found = {name: values.reshape(len(pos), -1) for name, values in arrays.items() if name != "pos"}
     if "rgb" in found:
         found["rgb"] = unit_colours(found["rgb"])
-    if "y" in found:
-        if not is_whole(found["y"]):
-            raise ValueError("labels must be whole numbers, and some are fractions or missing")
+    if "y" in found and is_whole(found["y"]):
         found["y"] = found["y"][:, 0]
+    elif "y" in found and not np.isnan(found.pop("y")).all():  # An empty column is no labels.
+        raise ValueError("labels must be whole numbers, and some are fractions or missing")
     if "time" in found and (frames := _frame_numbers(found.pop("time")[:, 0])) is not None:
         found["time"] = frames
     return Cloud(pos, valid, found, face if face is not None and face.size else None)

@@ -21,14 +21,14 @@ def read_las(path: Path) -> Cloud:
             room = path.stat().st_size - header.offset_to_point_data
             check_complete(room // header.point_format.size, count, "points")
         dimensions = set(header.point_format.dimension_names)
+        label = "label" if "label" in dimensions else "classification"
         # Filled chunk by chunk, so a header that lies takes no memory.
         arrays = {
             "pos": np.empty((3, count)).T,
             "x": np.empty(count, np.float32),
             "y": np.empty(count, np.int64),
         }
-        targets = {"intensity": arrays["x"]}
-        targets["label" if "label" in dimensions else "classification"] = arrays["y"]
+        targets = {"intensity": arrays["x"], label: arrays["y"]}
         if "red" in dimensions:
             arrays["rgb"] = np.empty((count, 3), np.uint16)
             targets |= zip(("red", "green", "blue"), arrays["rgb"].T, strict=True)
@@ -51,6 +51,8 @@ def write_las(source: Path, labels: np.ndarray, path: Path) -> None:
     import laspy
 
     las = laspy.read(source)
+    for records in filter(None, (las.vlrs, las.evlrs)):  # COPC's index fits only the old bytes.
+        records[:] = [record for record in records if record.user_id != "copc"]
     if "label" in las.point_format.extra_dimension_names:  # It would hide the new labels.
         las.remove_extra_dim("label")
     largest_class = las.point_format.dimension_by_name("classification").max

@@ -47,7 +47,7 @@ def read_pcd(path: Path) -> Cloud:
 
 
 def _unpack_colours(packed: np.ndarray) -> np.ndarray:
-    # Text holds either the packed integer or the float with the same bits, whatever its header says.
+    # Text holds the packed integer or the float with the same bits, whatever its header says.
     if packed.dtype == np.float64 and ((packed >= 0) & (packed < 2**32) & (packed % 1 == 0)).all():
         packed = packed.astype(np.uint32)
     bits = packed.astype("<f4" if packed.dtype.kind == "f" else "<u4")

@@ -58,7 +58,7 @@ def _parse_header(header: str) -> list[_Element]:
     order = ">" if re.search(r"\nformat\s+binary_big_endian", header) else "<"
 
     def dtype(name: str) -> np.dtype:
-        return np.dtype(_TYPES.get(name, name)).newbyteorder(order)  # type: ignore[call-overload]
+        return np.dtype(order + np.dtype(_TYPES.get(name, name)).str[1:])
 
     elements = []
     for line in header.split("\n"):

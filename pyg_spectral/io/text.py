@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,8 @@ from pyg_spectral.io.columns import (
 _NUMBER = r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 _IS_NUMBER = re.compile(_NUMBER, re.IGNORECASE).fullmatch
 _COMMENTS = ("#", "//", "%")
-_MAX_PREAMBLE = 1000
+_MISSING = ("#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "N/A", "n/a", "NA", "NULL", "null")
+_MAX_PREAMBLE = 100_000
 
 
 def decode(content: bytes) -> str:
@@ -28,7 +30,7 @@ def decode(content: bytes) -> str:
     text = content.decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise ValueError("it is binary or UTF-16, not UTF-8 text")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def filled_lines(text: str) -> list[str]:
@@ -54,12 +56,21 @@ def parse_rows(lines: Sequence[str], stated: int, what: str, width: int = 0) -> 
 
 def read_text(path: Path) -> Cloud:
     text = decode(path.read_bytes()).replace("\N{MINUS SIGN}", "-").replace("\xa0", " ")
-    *head, _ = (text + "\n").split("\n", _MAX_PREAMBLE)
-    start = next((i for i, line in enumerate(head) if _is_row(line)), None)
-    if start is None:
+    for missing in _MISSING:
+        if missing[0] in text and missing in text:  # One character is found much faster.
+            text = re.sub(rf"{re.escape(missing)}(?=[\s,;|]|$)", "nan", text)
+    lines = (line[1] for line in islice(re.finditer(r"(.*)\n?", text), _MAX_PREAMBLE))
+    head: list[str] = []
+    for row in lines:
+        if _is_row(row):
+            break
+        head.append(row)
+    else:
         raise ValueError("it holds no rows of three or more numbers")
-    delimiter = _delimiter(head[start])
-    names, stated, start = _preamble(head[:start], delimiter)
+    if re.match(r",?0,1,2(,\d+)*$", row) and "." in next(lines, "") and not head:
+        raise ValueError(f"line 1, {row!r}, may be a header or a point; name the columns")
+    delimiter = _delimiter(row)
+    names, stated, start = _preamble(head, delimiter, len(_cells(row, delimiter)))
     body = text.split("\n", start)[-1]
     is_pts = path.suffix.lower() == ".pts"
     if is_pts and stated is not None:  # Each further scan starts with its own count.
@@ -106,41 +117,58 @@ def _is_row(line: str) -> bool:
     return len(numbers) >= 3 and not _is_comment(line)
 
 
-def _preamble(lines: list[str], delimiter: str | None) -> tuple[list[str], int | None, int]:
+def _preamble(
+    lines: list[str], delimiter: str | None, width: int
+) -> tuple[list[str], int | None, int]:
     """The column names, the stated count and the number of lines before the rows."""
     names: list[str] = []
     stated, end = None, 0
     for number, line in enumerate(lines, 1):
-        bare = re.sub(r"\s*(\(.*?\)|\[.*?\])", "", line.lstrip("#/% "))
-        splits = [_cells(bare, mark) for mark in (delimiter, ",", ";", None)]
-        named = ([plain_name(cell) for cell in cells] for cells in splits)
-        if header := next((h for h in named if len(KNOWN_COLUMNS.intersection(h)) >= 3), None):
+        cells = _cells(line, delimiter)
+        header = _header(line, delimiter)
+        if _is_comment(line):  # Prose can mention x, y and z too.
+            if len(header) == width or (header and KNOWN_COLUMNS.issuperset(header)):
+                names = header
+        elif header:
             names = header
         elif count := re.fullmatch(r"\s*(\d+)[\s,;]*", line):
             stated = int(count[1])
-        elif not _is_comment(line):
-            cells = _cells(line, delimiter)
-            if not any(cells) or _IS_NUMBER(next(filter(None, cells))):
-                continue  # A hole or a damaged row is not a title.
-            if not names and delimiter and len(cells) >= 3 and all(cells):
-                raise ValueError(f"line {number} names no columns x, y and z: {line[:80]!r}")
-        if header or not _is_comment(line):
-            end = number
+        elif _is_damaged_row(cells) or (names and not any(cells)):
+            break
+        elif not names and delimiter and len(cells) == width and all(cells):
+            raise ValueError(f"line {number} names no columns x, y and z: {line[:80]!r}")
+        end = number
     return names, stated, end
+
+
+def _header(line: str, delimiter: str | None) -> list[str]:
+    bare = re.sub(r"^[#/%\s]+(\w+:)?|\s*(\(.*?\)|\[.*?\])", "", line)
+    splits = (
+        [plain_name(cell) for cell in _cells(bare, mark)] for mark in (delimiter, *",;", None)
+    )
+    return next((names for names in splits if len(KNOWN_COLUMNS.intersection(names)) >= 3), [])
+
+
+def _is_damaged_row(cells: list[str]) -> bool:
+    numbers = sum(bool(_IS_NUMBER(cell)) for cell in cells)
+    return numbers > 0 and len(list(filter(None, cells))) - numbers <= (numbers > 1)
 
 
 def _standardise(body: str, delimiter: str | None) -> str:
     """Rewrites rows with decimal points, NaN in empty cells and no comments, line for line."""
     body = f"\n{body}\n"
-    if any(mark in body for mark in _COMMENTS):
-        body = re.sub(r"\n[ \t]*(?:#|//|%).*|[ \t]+#.*", lambda m: m[0][0].strip(" \t"), body)
+    for mark in _COMMENTS:
+        if mark[0] in body and delimiter:  # A cell of text may hold the mark.
+            body = re.sub(rf"\n[ \t]*{mark}.*", "\n", body)
+        elif mark[0] in body:
+            body = re.sub(rf"{mark}(?<!\S{mark}).*", "", body)
     if delimiter == ",":
         if '"' in body:
             body = re.sub(r'"([-+]?\d+),(\d+(?:[eE][-+]?\d+)?)"', r"\1.\2", body)
-    elif re.search(r",\d", body):
+    elif "," in body and re.search(r",\d", body):
         if delimiter != ";" and not re.search(r",(\d\d?|\d{4,})(?!\d)|(\b0|\d{4}),", body):
             raise ValueError("a comma as in 1,234 may mark decimals or thousands; write 1.234")
-        if re.search(r"\.\d", body) and re.search(r"(?<![\w.:-])\d+\.\d+(?![\w.:])", body):
+        if "." in body and re.search(r"(?<![\w.:-])\d+\.\d+(?![\w.:])", body):
             raise ValueError("its numbers mix points and commas; use one, for decimals only")
         body = body.replace(",", ".")
     if delimiter:

@@ -1,0 +1,128 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.io import loadmat, savemat
+
+from pyg_spectral.io import is_point_file, natural_key, read
+
+DEPTH = np.random.default_rng(0).integers(0, 4, (3, 18, 20), np.uint16) * 15_000
+CAMERA = {"intrinsics": (50, 60, 9.5, 8), "depth_scale": 0.001}
+
+
+def assert_back_projected(data, depth, intrinsics, depth_scale):
+    fx, fy, cx, cy = intrinsics
+    time, v, u = depth.nonzero()
+    z = depth[time, v, u] * float(depth_scale)
+    expected = np.c_[(u - cx) * z / fx, (v - cy) * z / fy, z]
+    np.testing.assert_allclose(data.pos + data.origin, expected, rtol=1e-6, atol=1e-5)
+    np.testing.assert_array_equal(data.time, time)
+    np.testing.assert_array_equal(data.valid, depth.ravel() > 0)
+
+
+def test_folder_in_natural_order_with_one_origin(tmp_path):
+    for number in (10, 2, 1):
+        (tmp_path / f"f{number}.csv").write_text(
+            f"x,y,z,label\n{5e6 + number},0,0.001,{number}\n,,,"
+        )
+    for junk in (".DS_Store", "._f1.csv", "README.txt", "classes.txt"):
+        (tmp_path / junk).write_text("junk")
+    Image.new("RGB", (4, 4)).save(tmp_path / "preview.png")
+    data = read(tmp_path)
+    assert (data.y.tolist(), data.time.tolist()) == ([1, 2, 10], [0, 1, 2])
+    assert data.valid.tolist() == [True, False] * 3
+    assert (data.pos + data.origin).tolist() == [[5e6 + n, 0, 0.001] for n in (1, 2, 10)]
+
+
+def test_folder_faults_name_their_cause(tmp_path):
+    with pytest.raises(ValueError, match="no frames"):
+        read(tmp_path)
+    (tmp_path / "1.csv").write_text("x,y,z,label\n1,2,3,4")
+    (tmp_path / "2.csv").write_text("1,2,3")
+    with pytest.warns(UserWarning, match="'y' is left out"):
+        read(tmp_path)
+    (tmp_path / "3.ply").write_text("ply")
+    with pytest.raises(ValueError, match=r"3\.ply: truncated"):
+        read(tmp_path)
+    (tmp_path / "3.xyz").write_text("1 2 3")
+    with pytest.raises(ValueError, match="same frame"):
+        read(tmp_path)
+
+
+def test_names():
+    assert sorted(["b10", "B9", "a", "10", "2"], key=natural_key) == ["2", "10", "a", "B9", "b10"]
+    assert all(map(is_point_file, ["A.PLY", "room.txt", "notes.ply", "classes_1.txt"]))
+    assert not any(map(is_point_file, ["__MACOSX/a.ply", "._a.ply", "LICENSE-a.txt", "a.json"]))
+
+
+@pytest.mark.parametrize(
+    ("time", "frames"),
+    [
+        (np.repeat([7, 5, 6], 20), np.repeat([2, 0, 1], 20)),
+        (np.repeat([0, 0.1, 0.2], 20), np.repeat([0, 1, 2], 20)),
+        (np.linspace(0, 0.1, 60), None),
+        (np.repeat(np.arange(30) * 97_656, 2), None),
+    ],
+)
+def test_only_shared_times_are_frames(tmp_path, time, frames):
+    np.savez(tmp_path / "a.npz", pos=np.ones((60, 3)), time=time)
+    np.testing.assert_array_equal(read(tmp_path / "a.npz").get("time"), frames)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".npy", ".mat"])
+def test_depth_folder(tmp_path, suffix):
+    (folder := tmp_path / "wave" / "take1").mkdir(parents=True)
+    save = {
+        ".png": lambda path, frame: Image.fromarray(frame).save(path),
+        ".npy": np.save,
+        ".mat": lambda path, frame: savemat(path, {"image": frame, "fps": 30}),
+    }[suffix]
+    for number, frame in enumerate(DEPTH, 9):
+        save(folder / f"{number}{suffix}", frame)
+    with pytest.raises(ValueError, match=r"need fx.*intrinsics\.json"):
+        read(folder)
+    with pytest.raises(ValueError, match="need depth_scale"):
+        read(folder, intrinsics=CAMERA["intrinsics"])
+    assert_back_projected(read(folder, **CAMERA), DEPTH, **CAMERA)
+    settings = {"fx": 50, "fy": 60, "cx": 9.5, "cy": 8, "depth_scale": 0.001, "model": "any"}
+    (tmp_path / "intrinsics.json").write_text(json.dumps(settings))
+    assert_back_projected(read(folder), DEPTH, **CAMERA)
+    assert_back_projected(read(folder, depth_scale=1), DEPTH, CAMERA["intrinsics"], 1)
+    (first := folder / f"9{suffix}").write_bytes(first.read_bytes()[:200])
+    with pytest.raises(ValueError, match=first.name):
+        read(folder)
+
+
+@pytest.mark.parametrize("depth", [DEPTH, DEPTH[:, :4, :5], DEPTH * [[[1]], [[0]], [[1]]]])
+def test_stacked_depth(tmp_path, depth):
+    np.save(tmp_path / "a.npy", depth)
+    np.savez(tmp_path / "a.npz", depth=depth)
+    savemat(tmp_path / "a.mat", {"depth": depth.transpose(1, 2, 0)})
+    for path in tmp_path.iterdir():
+        assert_back_projected(read(path, **CAMERA), depth, **CAMERA)
+
+
+def test_msr_files_need_no_arguments(tmp_path):
+    stem = tmp_path / "a01_s02_e03_sdepth"
+    savemat(stem.with_suffix(".mat"), {"depth": DEPTH.transpose(1, 2, 0)})
+    np.r_[3, 20, 18, DEPTH.ravel()].astype("<u4").tofile(raw := stem.with_suffix(".bin"))
+    for suffix in (".mat", ".bin"):
+        assert_back_projected(data := read(stem.with_suffix(suffix)), DEPTH, (280, 280, 10, 9), 1)
+    frames = [(data.pos + data.origin)[data.time == t].numpy() for t in range(3)]
+    np.savez(stem, point_clouds=np.array(frames, dtype=object))
+    processed = read(stem.with_suffix(".npz"))
+    assert processed.pos.equal(data.pos) and processed.time.equal(data.time)
+    raw.write_bytes(raw.read_bytes()[: -4 * 18 * 20])
+    with pytest.raises(ValueError, match="truncated"):
+        read(raw)
+
+
+def test_real_videos(real_data):
+    path = real_data / "msr_action3d" / "a01_s01_e01_sdepth.mat"
+    depth = loadmat(path)["depth"].transpose(2, 0, 1)
+    assert_back_projected(read(path), depth, (280, 280, 160, 120), 1)
+    folder = real_data / "lidar_sequences" / "test" / "08"
+    data, last = read(folder), np.load(folder / "000009.npz")
+    for key in ("pos", "x", "y"):
+        np.testing.assert_array_equal(data[key][data.time == 9], last[key])
