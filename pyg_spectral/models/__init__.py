@@ -1,0 +1,19 @@
+"""SM3D and STS-Mixer, for each task of their papers."""
+
+from pyg_spectral.models.sm3d_autoencoder import SM3DAutoencoder
+from pyg_spectral.models.sm3d_classifier import SM3DClassifier
+from pyg_spectral.models.sm3d_encoder import SM3DEncoder
+from pyg_spectral.models.sm3d_segmenter import SM3DSegmenter
+from pyg_spectral.models.sts_classifier import STSMixerClassifier
+from pyg_spectral.models.sts_encoder import STSMixerEncoder
+from pyg_spectral.models.sts_segmenter import STSMixerSegmenter
+
+__all__ = [
+    "SM3DAutoencoder",
+    "SM3DClassifier",
+    "SM3DEncoder",
+    "SM3DSegmenter",
+    "STSMixerClassifier",
+    "STSMixerEncoder",
+    "STSMixerSegmenter",
+]

@@ -1,0 +1,81 @@
+"""SM3D for masked pre-training."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pyg_spectral.models.sm3d_encoder import SM3DEncoder, initialize, position_mlp
+from pyg_spectral.nn import Linear, SM3DBlock
+
+
+class SM3DAutoencoder(nn.Module):
+    r"""Hides patches from an :class:`SM3DEncoder` and predicts their points, as in *Point-MAE*.
+
+    Training hides a random set of each cloud's patches; evaluation always hides the same.
+
+    Args:
+        variant (str): :obj:`"L"` or :obj:`"C"`. (default: :obj:`"L"`)
+        mask_ratio (float): The share of patches to hide. (default: :obj:`0.6`)
+        decoder_depth (int): The decoder's number of blocks. (default: :obj:`4`)
+        num_patches (int): Patches in each cloud. (default: :obj:`64`)
+        **encoder (optional): Arguments of :class:`SM3DEncoder`.
+
+    Shapes:
+        - **input:** features :math:`(N, F)` or :obj:`None`, coordinates :math:`(N, 3)`, batch
+          vector :math:`(N)` *(optional)*
+        - **output:** the predicted and the true hidden patches, centred, each :math:`(B, M, K, 3)`
+    """
+
+    def __init__(
+        self,
+        variant: str = "L",
+        mask_ratio: float = 0.6,
+        decoder_depth: int = 4,
+        num_patches: int = 64,
+        **encoder: Any,
+    ) -> None:
+        super().__init__()
+        self.num_masked = int(mask_ratio * num_patches)
+        if not 0 < self.num_masked < num_patches:
+            raise ValueError(
+                f"'mask_ratio' {mask_ratio} must hide some of {num_patches} patches, not all"
+            )
+        self.encoder = SM3DEncoder(variant, num_patches=num_patches, **encoder)
+        channels = self.encoder.channels
+        self.mask_token = nn.Parameter(0.02 * torch.randn(channels))
+        self.position = position_mlp(channels, self.encoder.embed_channels)
+        self.decoder = nn.ModuleList(
+            SM3DBlock(channels, False, False, self.encoder.state_size) for _ in range(decoder_depth)
+        )
+        self.head = nn.Sequential(
+            nn.LayerNorm(channels), Linear(channels, 3 * self.encoder.patches.patch_size)
+        )
+        for part in self.position, self.decoder, self.head:
+            initialize(part, self.encoder.init_std)
+
+    def _visible_first(self, clouds: int, patches: int) -> Tensor:
+        """Each cloud's visible patches, then its hidden ones, both in their own order."""
+        if self.training:
+            scores = torch.rand(clouds, patches)
+        else:
+            scores = torch.rand(patches, generator=torch.Generator().manual_seed(0)).expand(
+                clouds, -1
+            )
+        hidden = scores.argsort(dim=1) < self.num_masked
+        return hidden.int().argsort(dim=1, stable=True)
+
+    def forward(
+        self, x: Tensor | None, pos: Tensor, batch: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        patches, centres = self.encoder.patches.group(x, pos, batch)
+        order = self._visible_first(*centres.shape[:2]).to(pos.device)
+        cloud = torch.arange(len(order), device=pos.device)[:, None]
+        patches, centres, shown = patches[cloud, order], centres[cloud, order], -self.num_masked
+        tokens = self.encoder.patches.embed(patches[:, :shown])
+        tokens = self.encoder.encode(tokens, centres[:, :shown])[0][:, 1:]
+        tokens = torch.cat([tokens, self.mask_token.expand(len(order), self.num_masked, -1)], dim=1)
+        position = self.position(centres.to(self.mask_token.dtype))
+        for block in self.decoder:
+            tokens = block(tokens + position, centres)
+        return self.head(tokens[:, shown:]).unflatten(2, (-1, 3)), patches[:, shown:, :, :3]

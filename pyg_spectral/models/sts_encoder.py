@@ -1,0 +1,67 @@
+"""The spectral blocks that both STS-Mixer models share."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from torch import Tensor, nn
+
+from pyg_spectral.nn import STSMixerBlock
+from pyg_spectral.spectral.bands import band_split, check_cuts
+
+
+class STSMixerEncoder(nn.Module):
+    r"""The core of *STS-Mixer: Spatio-Temporal-Spectral Mixer for 4D Point Cloud Video
+    Understanding*: splits each frame's anchors into bands, and passes a copy of their features
+    for each band through :class:`~pyg_spectral.nn.STSMixerBlock` layers.
+
+    Args:
+        channels (int): One band's width. (default: :obj:`128`)
+        depth (int): The number of blocks. (default: :obj:`3`)
+        heads (int, optional): By default as many as are 16 channels wide.
+        k (int): Neighbours in the bands' graph. (default: :obj:`10`)
+        cuts (Sequence[int]): Where the bands after the lowest start. (default: :obj:`(6, 10)`)
+        bands (Sequence[int], optional): The bands to use, counted from the lowest; by default all.
+        spectral (bool): If :obj:`False`, each branch sees the whole coordinates.
+            (default: :obj:`True`)
+        shared_attention (bool): Give all bands the same attention. (default: :obj:`False`)
+        mix_bands (bool): Let the MLPs see all bands at once. (default: :obj:`True`)
+
+    Shapes:
+        - **input:** features :math:`(N, C)`, coordinates :math:`(N, 3)`, frame numbers
+          :math:`(N)`, batch vector :math:`(N)` *(optional)*
+        - **output:** features :math:`(N, \textrm{bands} \cdot C)`
+    """
+
+    def __init__(
+        self,
+        channels: int = 128,
+        depth: int = 3,
+        heads: int | None = None,
+        k: int = 10,
+        cuts: Sequence[int] = (6, 10),
+        bands: Sequence[int] | None = None,
+        spectral: bool = True,
+        shared_attention: bool = False,
+        mix_bands: bool = True,
+    ) -> None:
+        super().__init__()
+        self.channels, self.k, self.cuts, self.spectral = channels, k, check_cuts(cuts), spectral
+        self.bands = list(range(len(cuts) + 1) if bands is None else bands)
+        if not self.bands or not set(self.bands) <= set(range(len(cuts) + 1)):
+            raise ValueError(f"'bands' must name some of bands 0 to {len(cuts)}, got {bands}")
+        self.out_channels = len(self.bands) * channels
+        self.blocks = nn.ModuleList(
+            STSMixerBlock(channels, len(self.bands), heads, shared_attention, mix_bands)
+            for _ in range(depth)
+        )
+
+    def forward(self, x: Tensor, pos: Tensor, time: Tensor, batch: Tensor | None = None) -> Tensor:
+        if self.spectral:
+            pos_bands = band_split(pos, batch, self.k, self.cuts, time)[:, self.bands]
+        else:
+            pos_bands = pos[:, None].expand(-1, len(self.bands), -1)
+        geometry = cast(STSMixerBlock, self.blocks[0]).attention.geometry(pos_bands, batch)
+        x = x.repeat(1, len(self.bands))
+        for block in self.blocks:
+            x = block(x, pos_bands, batch, geometry)
+        return x

@@ -1,0 +1,93 @@
+"""SM3D's two-branch Mamba mixer."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from pyg_spectral.nn.linear import Linear
+from pyg_spectral.ops.conv import token_conv
+from pyg_spectral.ops.dispatch import precise
+from pyg_spectral.ops.linear import linear
+from pyg_spectral.ops.scan import selective_scan
+
+
+class SelectiveSSM(nn.Module):
+    """One branch: a short convolution that is not causal, SiLU, and the gated selective scan."""
+
+    def __init__(self, channels: int, state_size: int, rank: int, kernel_size: int) -> None:
+        super().__init__()
+        self.sizes = [rank, state_size, state_size]
+        self.conv = nn.Conv1d(channels, channels, kernel_size, groups=channels)
+        self.lin_select = Linear(channels, sum(self.sizes), bias=False)
+        self.lin_step = Linear(rank, channels)
+        self.log_rates = nn.Parameter(torch.empty(channels, state_size))
+        self.skip = nn.Parameter(torch.empty(channels))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        self.conv.reset_parameters()
+        self.lin_select.reset_parameters()
+        self.reset_dynamics()
+
+    @torch.no_grad()
+    def reset_dynamics(self) -> None:
+        """Mamba's start: decay rates 1 to N, and step sizes log-uniform from 0.001 to 0.1."""
+        rank, state_size, _ = self.sizes
+        self.lin_step.weight.uniform_(-(rank**-0.5), rank**-0.5)
+        self.lin_step.bias.uniform_(math.log(0.001), math.log(0.1)).exp_().expm1_().log_()
+        self.log_rates.copy_(torch.arange(1, state_size + 1).log())
+        self.skip.fill_(1)
+
+    def forward(self, x: Tensor, gate: Tensor) -> Tensor:
+        u = token_conv(x, self.conv.weight, self.conv.bias, silu=True).flatten(2)
+        step, B, C = self.lin_select(u).split(self.sizes, dim=2)
+        delta, A = linear(step, self.lin_step.weight), -precise(self.log_rates).exp()
+        bias = self.lin_step.bias
+        return selective_scan(u.mT, delta.mT, A, B.mT, C.mT, self.skip, gate.mT, bias, True).mT
+
+
+class BiMamba(nn.Module):
+    r"""The bidirectional state space mixer of *Mamba3D*, as SM3D uses it.
+
+    .. math::
+        \mathbf{W}_o (\textrm{SSM}_F(\mathbf{x}) \odot \textrm{SiLU}(\mathbf{z}) +
+        \textrm{SSM}_C(\mathbf{z}) \odot \textrm{SiLU}(\mathbf{x}))
+
+    :math:`\mathbf{x}` and :math:`\mathbf{z}` are projections of the input. Both scans run forward:
+    the second "direction" reverses the channels, which amounts to swapping the two.
+
+    Args:
+        channels (int): The width of the input and the output.
+        state_size (int): The state's size for each channel. (default: :obj:`16`)
+        expand (int): The branches' width, in multiples of :obj:`channels`. (default: :obj:`2`)
+        kernel_size (int): The convolutions' length. (default: :obj:`4`)
+
+    Shapes:
+        - **input:** tokens :math:`(B, L, C)`, a function applied to :math:`\mathbf{x}` *(optional)*
+        - **output:** tokens :math:`(B, L, C)`
+    """
+
+    def __init__(
+        self, channels: int, state_size: int = 16, expand: int = 2, kernel_size: int = 4
+    ) -> None:
+        super().__init__()
+        inner, rank = expand * channels, math.ceil(channels / 16)
+        self.lin_x = Linear(channels, inner, bias=False)
+        self.lin_z = Linear(channels, inner, bias=False)
+        self.ssm_x = SelectiveSSM(inner, state_size, rank, kernel_size)
+        self.ssm_z = SelectiveSSM(inner, state_size, rank, kernel_size)
+        self.lin_out = Linear(inner, channels, bias=False)
+
+    def reset_parameters(self) -> None:
+        for child in self.lin_x, self.lin_z, self.ssm_x, self.ssm_z, self.lin_out:
+            child.reset_parameters()
+
+    def forward(self, tokens: Tensor, refine: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        if tokens.dim() != 3:
+            raise ValueError(f"Expected tokens [batch, length, channels], got {list(tokens.shape)}")
+        x, z = self.lin_x(tokens), self.lin_z(tokens)
+        if refine is not None:
+            x = refine(x)
+        return self.lin_out(self.ssm_x(x, z) + self.ssm_z(z, x))

@@ -1,0 +1,236 @@
+"""SM3D's Geometric Spectral Compensator."""
+
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch_geometric.utils import softmax
+
+from pyg_spectral.nn.geometric import (
+    DISTANCE_FLOOR,
+    GeometricConv,
+    check_choice,
+    nearest_others,
+    pairwise_distances,
+)
+from pyg_spectral.nn.linear import Linear
+from pyg_spectral.ops.batching import check_features, check_points, equal_size_groups
+from pyg_spectral.ops.compensate import MEAN_SQUARE_FLOOR, STD_EPSILON, compensate_and_pool
+from pyg_spectral.ops.dispatch import has_kernel, precise
+from pyg_spectral.ops.graph import Neighborhoods
+from pyg_spectral.ops.order import invert
+
+MAX_NEIGHBORHOOD = 16_384
+
+
+class GSCGeometry(NamedTuple):
+    graph: Neighborhoods  # Each node's own loop comes first.
+    reach: Tensor  # Each edge's normalised length.
+    edges_by_size: list[Tensor]  # [neighbourhoods, n] edges, for one size n after another.
+    laplacians: Tensor  # Their n x n operators, flattened in that order.
+    offsets: Tensor  # Where each node's operator starts.
+
+
+def _inverse_std(mean_square: Tensor) -> Tensor:
+    return 1 / (mean_square.clamp(min=MEAN_SQUARE_FLOOR).sqrt() + STD_EPSILON)
+
+
+class GSCConv(GeometricConv):
+    r"""The Geometric Spectral Compensator of *SM3D: Mitigating Spectral Bias and Semantic Dilution
+    in Point Cloud State Space Models* (Eq. 6 to 12), which adds a neighbourhood's high frequencies
+    back into its features.
+
+    .. math::
+        \mathbf{A}_{ij} &= [(\mathbf{x}_j - \mathbf{x}_i) / s_i \,\|\, \mathbf{x}_i]
+            \odot \gamma + \beta \\
+        \mathbf{F}_{ij} &= \mathbf{A}_{ij} + \alpha\, e^{-\|\Delta \mathbf{p}_{ij}\| / \sigma}
+            \,\textrm{sigmoid}(a \odot (\mathbf{L}_i \mathbf{A}_i)_j + b) \\
+        \mathbf{x}'_i &= \textrm{SiLU}(\mathbf{W}\, \textrm{LN}(
+            \textstyle\sum_j \textrm{softmax}_j(\mathbf{F}_{ij}) \odot \mathbf{F}_{ij}))
+
+    :math:`j` runs over node :math:`i` and its neighbours, and :math:`\mathbf{L}_i` is the
+    normalised Laplacian of the complete Gaussian graph on them. So a node's cost grows with the
+    square of its degree, which is limited to 16,383.
+
+    Args:
+        channels (int): The width of the input and the output.
+        k (int): Nodes in a neighbourhood, the centre included, when no graph is given.
+            (default: :obj:`4`)
+        operator (str, optional): :obj:`"laplacian"`, :obj:`"identity"` or :obj:`"lowpass"`;
+            :obj:`None` adds nothing back. (default: :obj:`"laplacian"`)
+        weighting (str): The local graph's weights, :obj:`"gaussian"` or :obj:`"uniform"`.
+            (default: :obj:`"gaussian"`)
+        gate (str): Add back the :obj:`"sigmoid"` itself, or its :obj:`"product"` with the
+            response. (default: :obj:`"sigmoid"`)
+        normalize (bool): Standardise the differences and apply :math:`\gamma, \beta`.
+            (default: :obj:`True`)
+        **kwargs (optional): Arguments of :class:`~torch_geometric.nn.conv.MessagePassing`.
+
+    Shapes:
+        - **input:** features :math:`(N, C)`, edges :math:`(2, E)`, a sparse matrix or
+          :obj:`None`, coordinates :math:`(N, D)`, batch vector :math:`(N)` *(optional)*
+        - **output:** features :math:`(N, C)`
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        k: int = 4,
+        operator: str | None = "laplacian",
+        weighting: str = "gaussian",
+        gate: str = "sigmoid",
+        normalize: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(aggr="sum", **kwargs)
+        check_choice("operator", operator, "laplacian", "identity", "lowpass", None)
+        check_choice("weighting", weighting, "gaussian", "uniform")
+        check_choice("gate", gate, "sigmoid", "product")
+        self.channels, self.k, self.normalize = channels, k, normalize
+        self.operator, self.weighting, self.gate = operator, weighting, gate
+        self.shown = "k", "operator", "weighting", "gate", "normalize"
+
+        self._add("gamma", (2 * channels,), learned=normalize)
+        self._add("beta", (2 * channels,), learned=normalize)
+        self._add("gate_weight", (2 * channels,), learned=operator is not None)
+        self._add("gate_bias", (2 * channels,), learned=operator is not None)
+        self._add("alpha", (), learned=operator is not None)
+        self._add("sigma", (), learned=operator is not None)
+        self.norm = nn.LayerNorm(2 * channels)
+        self.lin = Linear(2 * channels, channels)
+        self.reset_parameters()
+
+    def _add(self, name: str, shape: tuple[int, ...], learned: bool) -> None:
+        if learned:
+            self.register_parameter(name, nn.Parameter(torch.empty(shape)))
+        else:
+            self.register_buffer(name, torch.empty(shape), persistent=False)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        for ones in self.gamma, self.gate_weight, self.sigma:
+            nn.init.ones_(ones)
+        nn.init.zeros_(self.beta)
+        nn.init.zeros_(self.gate_bias)
+        nn.init.constant_(self.alpha, 0.0 if self.operator is None else 0.1)
+        self.norm.reset_parameters()
+        self.lin.reset_parameters()
+
+    def _local_operators(self, pos: Tensor) -> Tensor:
+        identity = torch.eye(pos.size(1), dtype=pos.dtype, device=pos.device)
+        weights = (1 - identity).expand(pos.size(0), -1, -1)
+        if self.weighting == "gaussian":
+            distances = pairwise_distances(pos)
+            sigma = distances.mean(dim=(1, 2), keepdim=True).clamp(min=DISTANCE_FLOOR)
+            weights = weights * torch.exp(-0.5 * (distances / sigma).square())
+        degree = weights.sum(dim=2, keepdim=True).clamp(min=DISTANCE_FLOOR)
+        if self.operator == "lowpass":
+            return weights / degree
+        if self.operator == "laplacian":
+            return identity - degree.rsqrt() * weights * degree.rsqrt().mT
+        return identity.expand_as(weights)
+
+    @torch.compiler.disable
+    def geometry(
+        self,
+        pos: Tensor,
+        edge_index: Any = None,
+        batch: Tensor | None = None,
+        x: Tensor | None = None,
+    ) -> GSCGeometry:
+        """The neighbourhoods and their Laplacians. ``x`` only tells coincident points apart."""
+        pos = check_points(pos)
+        if edge_index is None:
+            itself = torch.arange(pos.size(0), device=pos.device)[:, None]
+            table = torch.cat([itself, nearest_others(pos, batch, self.k - 1, x)], dim=1)
+            graph = Neighborhoods.of_table(table)
+        else:
+            graph = self.given_graph(edge_index, pos, batch, loops="first")
+        groups = list(equal_size_groups(graph.ptr))
+        if groups and groups[-1][1].size(1) > MAX_NEIGHBORHOOD:
+            raise ValueError(
+                f"GSCConv compares all pairs of a node's neighbours, so it takes degrees below "
+                f"{MAX_NEIGHBORHOOD:,}; one node has {groups[-1][1].size(1) - 1:,}"
+            )
+        relative = torch.sub(*graph.ends(pos, pos))
+        reach = relative.norm(dim=1)
+        if self.normalize:
+            reach = reach * _inverse_std(graph.mean(reach.square()) / pos.size(1))
+        laplacians = pos.new_empty(sum(edges.numel() * edges.size(1) for _, edges in groups))
+        offsets, start = graph.ptr.new_empty(pos.size(0)), 0
+        for nodes, edges in groups:
+            local = relative.index_select(0, edges.flatten()).view(*edges.shape, -1)
+            stop = start + edges.numel() * edges.size(1)
+            laplacians[start:stop] = self._local_operators(local).flatten()
+            offsets[nodes] = torch.arange(start, stop, edges.size(1) ** 2, device=pos.device)
+            start = stop
+        return GSCGeometry(graph, reach, [edges for _, edges in groups], laplacians, offsets)
+
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Any,
+        pos: Tensor,
+        batch: Tensor | None = None,
+        geometry: GSCGeometry | None = None,
+    ) -> Tensor:
+        check_features(x, pos.size(0), self.channels)
+        geometry = geometry or self.geometry(pos, edge_index, batch, x)
+        graph, values = geometry.graph, precise(x)
+        injection = (self.alpha * self.geometric_weights(geometry)).to(values.dtype)
+        if x.size(0) == 0:
+            pooled = torch.cat([values, values], dim=1)
+        elif has_kernel(x) and not (self.messages_are_watched or geometry.laplacians.requires_grad):
+            weights = torch.stack([self.gamma, self.beta, self.gate_weight, self.gate_bias])
+            pooled = compensate_and_pool(
+                *(values, weights.to(values.dtype).view(4, 2, -1), injection),
+                *(geometry.laplacians.to(values.dtype), geometry.offsets, graph.source, graph.ptr),
+                *(self.normalize, self.gate == "product", geometry.edges_by_size[-1].size(1)),
+            )
+        else:
+            # propagate_type: (x: Tensor, injection: Tensor, geometry: Any, edge_id: OptTensor)
+            pooled = self.propagate(
+                graph.edge_index,
+                x=values,
+                injection=injection,
+                geometry=geometry,
+                edge_id=graph.edge_id,
+            )
+        return F.silu(self.lin(self.norm(pooled.to(self.norm.weight.dtype))))
+
+    def geometric_weights(self, geometry: GSCGeometry) -> Tensor:
+        """How much of each edge's high-frequency response is added back (Eq. 11)."""
+        # A learned scale could cross zero, where the weights would explode.
+        return torch.exp(-geometry.reach / (self.sigma.abs() + STD_EPSILON))
+
+    def message(self, x_i: Tensor, x_j: Tensor, injection: Tensor, geometry: Any) -> Tensor:
+        difference = x_j - x_i
+        if self.normalize:
+            mean_square = geometry.graph.mean(difference.square().mean(dim=1))
+            difference = difference * _inverse_std(mean_square)[:, None]
+        affine = torch.cat([difference, x_i], dim=1) * self.gamma + self.beta
+        response = _apply_laplacians(affine, geometry)
+        gated = torch.sigmoid(response * self.gate_weight + self.gate_bias)
+        if self.gate == "product":
+            gated = gated * response
+        return affine + injection[:, None] * gated
+
+    def aggregate(self, inputs: Tensor, index: Tensor, dim_size: int) -> Tensor:
+        weights = softmax(inputs, index, num_nodes=dim_size)
+        return self.aggr_module(inputs * weights, index, dim_size=dim_size, dim=0)
+
+
+def _apply_laplacians(messages: Tensor, geometry: GSCGeometry) -> Tensor:
+    groups = geometry.edges_by_size
+    operators = geometry.laplacians.to(messages.dtype).split(
+        [e.numel() * e.size(1) for e in groups]
+    )
+    order = torch.cat([edges.flatten() for edges in groups])
+    parts = messages.index_select(0, order).split([edges.numel() for edges in groups])
+    with torch.autocast(messages.device.type, enabled=False):
+        responses = [
+            (operator.view(*edges.shape, -1) @ part.view(*edges.shape, -1)).flatten(0, 1)
+            for edges, operator, part in zip(groups, operators, parts, strict=True)
+        ]
+    return torch.cat(responses).index_select(0, invert(order))

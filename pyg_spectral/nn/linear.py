@@ -1,0 +1,7 @@
+"""The linear layer that the models use."""
+
+from torch import nn
+
+
+class Linear(nn.Linear):
+    pass

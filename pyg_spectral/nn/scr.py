@@ -1,0 +1,143 @@
+"""What the two forms of SM3D's Semantic Coherence Refiner share."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from pyg_spectral.nn.geometric import DISTANCE_FLOOR, GeometricConv, check_choice, nearest_others
+from pyg_spectral.nn.spectral_gate import SpectralGate
+from pyg_spectral.ops.batching import Padding, batch_to_ptr, check_features, check_points
+from pyg_spectral.ops.conv import token_conv
+from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum
+
+
+class Diffusion(NamedTuple):
+    """The random walk :math:`P`: Gaussian weights that sum to one over each node's neighbours."""
+
+    graph: Neighborhoods
+    weight: Tensor
+
+
+class SCRGeometry(NamedTuple):
+    diffusion: Diffusion | None
+    sequences: Padding | None
+    spectrum: Any  # What the subclass's spectral path needs.
+
+
+def _default_group_size(channels: int) -> int:
+    """The paper's 6 where it divides the width, or else the nearest size that does."""
+    sizes = [size for size in range(3, channels + 1) if channels % size == 0]
+    return min(sizes or [channels], key=lambda size: (abs(size - 6), -size))
+
+
+class SCR(GeometricConv):
+    """Gates a spatial path by a spectral one (Eq. 20 and 21). Subclasses give the spectral path."""
+
+    spectral_path_diffuses: bool
+    convolves_groups: bool
+
+    def __init__(
+        self,
+        channels: int,
+        k: int = 32,
+        spatial: str | None = "graph",
+        shuffle: bool = True,
+        spectral: bool = True,
+        sgnet: bool = True,
+        group_size: int | None = None,
+        gate_channels: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(aggr="sum", **kwargs)
+        check_choice("spatial", spatial, "graph", "sequence", None)
+        self.group_size = group_size or _default_group_size(channels)
+        if channels % self.group_size:
+            raise ValueError(f"'group_size' {group_size} does not divide {channels} channels")
+        self.channels, self.k, self.spatial, self.shuffle = channels, k, spatial, shuffle
+        self.spectral, self.sgnet = spectral, sgnet
+        self.shown = "k", "spatial", "shuffle", "spectral", "sgnet", "group_size"
+
+        gated = spectral and sgnet
+        self.gate = SpectralGate(self.group_size, gate_channels) if gated else nn.Identity()
+        if spatial == "sequence":
+            groups = channels // self.group_size if self.convolves_groups else channels
+            self.conv = nn.Conv1d(channels, channels, 3, padding=1, groups=groups)
+        elif spatial == "graph":
+            # Rows: the node's own weight, its neighbours' weight, and the bias.
+            self.mix = nn.Parameter(torch.empty(3, channels))
+        self.norm = nn.LayerNorm(channels)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        for child in self.children():
+            if hasattr(child, "reset_parameters"):
+                child.reset_parameters()
+        if self.spatial == "graph":
+            nn.init.uniform_(self.mix, -(0.5**0.5), 0.5**0.5)
+
+    def spectrum(
+        self, pos: Tensor, graph: Neighborhoods | None, batch: Tensor | None, x: Tensor | None
+    ) -> Any:
+        raise NotImplementedError
+
+    def spectral_path(self, x: Tensor, geometry: SCRGeometry) -> Tensor:
+        raise NotImplementedError
+
+    @torch.compiler.disable
+    def geometry(
+        self,
+        pos: Tensor,
+        edge_index: Any = None,
+        batch: Tensor | None = None,
+        x: Tensor | None = None,
+    ) -> SCRGeometry:
+        """The graph's weights and spectrum. ``x`` only tells coincident points apart."""
+        pos = check_points(pos)
+        given = None if edge_index is None else self.given_graph(edge_index, pos, batch, "drop")
+        spectrum = self.spectrum(pos, given, batch, x) if self.spectral else None
+        diffusion = sequences = None
+        if self.spatial == "graph" or (self.spectral and self.spectral_path_diffuses):
+            graph = given or Neighborhoods.of_table(nearest_others(pos, batch, self.k, x))
+            distance = torch.sub(*graph.ends(pos, pos)).norm(dim=1).clamp(min=DISTANCE_FLOOR)
+            weight = torch.exp(-0.5 * (distance / graph.mean(distance)).square())
+            diffusion = Diffusion(graph, graph.normalize(weight))
+        if self.spatial == "sequence":
+            sequences = Padding.of(batch_to_ptr(batch, pos))
+        return SCRGeometry(diffusion, sequences, spectrum)
+
+    def diffuse(self, x: Tensor, diffusion: Any) -> Tensor:
+        graph, weight = diffusion
+        if not self.messages_are_watched:
+            return neighbor_sum(x, graph, weight)
+        # propagate_type: (x: Tensor, weight: Tensor, edge_id: OptTensor)
+        return self.propagate(
+            graph.edge_index, x=x, weight=weight.to(x.dtype), edge_id=graph.edge_id
+        )
+
+    def message(self, x_j: Tensor, weight: Tensor) -> Tensor:
+        return weight[:, None] * x_j
+
+    def spatial_path(self, x: Tensor, geometry: SCRGeometry) -> Tensor:
+        if geometry.sequences is not None:
+            x = token_conv(geometry.sequences.pad(x), self.conv.weight, self.conv.bias)
+            x = geometry.sequences.unpad(x)
+        elif self.spatial == "graph":
+            own, neighbors, bias = self.mix
+            x = bias.addcmul(own, x).addcmul(neighbors, self.diffuse(x, geometry.diffusion))
+        groups = x.reshape(x.size(0), self.channels // self.group_size, self.group_size)
+        return (groups.mT if self.shuffle else groups).flatten(1)
+
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Any,
+        pos: Tensor,
+        batch: Tensor | None = None,
+        geometry: SCRGeometry | None = None,
+    ) -> Tensor:
+        check_features(x, pos.size(0), self.channels)
+        geometry = geometry or self.geometry(pos, edge_index, batch, x)
+        local = self.spatial_path(x, geometry)
+        out = x.addcmul(local, self.spectral_path(x, geometry)) if self.spectral else x + local
+        return self.norm(out.to(self.norm.weight.dtype))

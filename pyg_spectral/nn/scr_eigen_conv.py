@@ -1,0 +1,128 @@
+"""SM3D's Semantic Coherence Refiner with the exact Fourier basis."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from pyg_spectral.nn.geometric import check_choice, components, pairwise_distances
+from pyg_spectral.nn.scr import SCR, SCRGeometry
+from pyg_spectral.ops.batching import batch_to_ptr, equal_size_groups
+from pyg_spectral.ops.dispatch import precise
+from pyg_spectral.ops.eigh import eigh
+from pyg_spectral.ops.graph import Neighborhoods, sparse_pattern
+from pyg_spectral.ops.order import canonical_order, invert
+from pyg_spectral.spectral.eigen import check_dense_size, dense_blocks, settle
+
+
+class Bases(NamedTuple):
+    """Eigenvectors ``[graphs, n, frequencies]`` for one size n after another.
+
+    ``order`` lists the nodes of their rows, and is ``None`` if that is all nodes in turn.
+    """
+
+    vectors: list[Tensor]
+    order: Tensor | None
+
+
+class SCREigenConv(SCR):
+    r"""SCR-L of *SM3D: Mitigating Spectral Bias and Semantic Dilution in Point Cloud State Space
+    Models* (Eq. 13 to 15, 20 and 21), which gates local features in the graph Fourier basis.
+
+    .. math::
+        \mathbf{X}' = \textrm{LN}(\textrm{Shuffle}(\textrm{Conv}(\mathbf{X})) \odot
+        \mathbf{U} g(\mathbf{U}^{\top} \mathbf{X}) + \mathbf{X})
+
+    :math:`g` is a :class:`SpectralGate`, and :math:`\mathbf{U}` diagonalises the normalised
+    Laplacian of the symmetrised weights :math:`\eta_i / d_{ij}`, where :math:`\eta_i` is the
+    distance to the nearest neighbour. With no graph given, all pairs in a cloud are linked.
+    :math:`\mathbf{U}` carries no gradient, and ignores node order also where eigenvalues repeat.
+    A cloud, or a given graph's connected component, may have up to 4,096 nodes.
+
+    Args:
+        channels (int): The width of the input and the output.
+        k (int): Neighbours in the :obj:`"graph"` convolution when no graph is given.
+            (default: :obj:`32`)
+        spatial (str, optional): As for :class:`SCRChebConv`, but the :obj:`"sequence"`
+            convolution mixes the channels of each group. (default: :obj:`"graph"`)
+        basis (str): :obj:`"full"`, the :obj:`"low"` third, or a fixed :obj:`"random"` one.
+            (default: :obj:`"full"`)
+        **kwargs (optional): The other arguments of :class:`SCRChebConv`.
+
+    Shapes:
+        - **input:** features :math:`(N, C)`, edges :math:`(2, E)`, a sparse matrix or
+          :obj:`None`, coordinates :math:`(N, D)`, batch vector :math:`(N)` *(optional)*
+        - **output:** features :math:`(N, C)`
+    """
+
+    spectral_path_diffuses = False
+    convolves_groups = True
+
+    def __init__(
+        self,
+        channels: int,
+        k: int = 32,
+        spatial: str | None = "graph",
+        basis: str = "full",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(channels, k, spatial, **kwargs)
+        check_choice("basis", basis, "full", "low", "random")
+        self.basis = basis
+        self.shown += ("basis",)
+        self.reset_parameters()
+
+    def _eigenvectors(self, pos: Tensor, linked: Tensor | None) -> Tensor:
+        size = pos.size(1)
+        identity = torch.eye(size, dtype=pos.dtype)
+        if self.basis == "random":
+            noise = torch.randn(
+                size, size, dtype=pos.dtype, generator=torch.Generator().manual_seed(0)
+            )
+            return torch.linalg.qr(noise).Q.expand(pos.size(0), -1, -1)
+        closeness = (pairwise_distances(pos) + identity).reciprocal_() - identity
+        if linked is not None:
+            closeness *= linked
+        weights = closeness / closeness.amax(dim=2, keepdim=True).clamp(min=1e-300)
+        weights = (weights + weights.mT) / 2 + identity
+        scale = weights.sum(dim=2, keepdim=True).rsqrt()
+        vectors = settle(*eigh(identity - scale * weights * scale.mT))
+        return vectors[:, :, : max(1, size // 3)] if self.basis == "low" else vectors
+
+    @torch.no_grad()
+    def spectrum(
+        self, pos: Tensor, graph: Neighborhoods | None, batch: Tensor | None, x: Tensor | None
+    ) -> Bases:
+        nodes = in_turn = torch.arange(pos.size(0), device=pos.device)
+        if graph is not None:
+            batch, nodes = components(graph).sort(stable=True)
+            pattern = sparse_pattern(graph)
+        ptr = batch_to_ptr(batch, pos).cpu()
+        check_dense_size(max(ptr.diff().tolist(), default=0), "SCRChebConv")
+        shuffle = canonical_order(pos[nodes], batch, None if x is None else x[nodes]).cpu()
+        nodes, place, points = nodes.cpu(), invert(shuffle), pos.cpu().double()
+        bases, listed = [], [nodes[:0]]
+        for _, rows in equal_size_groups(ptr):
+            members = nodes[shuffle[rows]]
+            linked = None if graph is None else dense_blocks(pattern, members) > 0
+            vectors = self._eigenvectors(points[members], linked).to(pos.dtype)
+            restored = vectors[torch.arange(len(rows))[:, None], place[rows] - rows[:, :1]]
+            bases.append(restored.to(pos.device))
+            listed.append(nodes[rows].flatten())
+        order = torch.cat(listed).to(pos.device)
+        return Bases(bases, None if order.equal(in_turn) else order)
+
+    def spectral_path(self, x: Tensor, geometry: SCRGeometry) -> Tensor:
+        bases, order = geometry.spectrum
+        x = precise(x if order is None else x.index_select(0, order))
+        parts = (
+            x.split([basis.size(0) * basis.size(1) for basis in bases]) if len(bases) > 1 else [x]
+        )
+        anchors = []
+        with torch.autocast(x.device.type, enabled=False):
+            for basis, part in zip(bases, parts, strict=False):
+                basis = basis.to(x.dtype)
+                coefficients = basis.mT @ part.unflatten(0, basis.shape[:2])
+                anchors.append((basis @ self.gate(coefficients)).flatten(0, 1))
+        out = anchors[0] if len(anchors) == 1 else torch.cat(anchors or [x])
+        return out if order is None else out.index_select(0, invert(order))

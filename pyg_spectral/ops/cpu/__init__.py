@@ -1,0 +1,1 @@
+"""Numba kernels. Each mirrors a plain-torch reference in the package above."""

@@ -1,0 +1,200 @@
+"""The selective scan, with channels in the vector lanes and the state in the nearest cache."""
+
+from typing import Any
+
+from numpy import ndarray
+from torch import Tensor
+
+from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, blocks, helper, scratch
+from pyg_spectral.ops.cpu.simd import LANES, exp, full, lane_sum, load, sigmoid, softplus, store
+
+# A task's channels share one sum across lanes for the gradients of B and C.
+_SPAN = 8 * LANES
+
+
+@helper
+def _locate(task: int, u: ndarray) -> tuple[int, int, int, int, int]:
+    """A task's sequence, group and span, with the span's channels."""
+    spans = (u.shape[3] + _SPAN - 1) // _SPAN
+    span, rest = task % spans, task // spans
+    channels = span * _SPAN, min((span + 1) * _SPAN, u.shape[3])
+    return rest // u.shape[2], rest % u.shape[2], span, channels[0], channels[1]
+
+
+@helper
+def _step_size(raw: Any, use_softplus: bool) -> Any:
+    return softplus(raw) if use_softplus else raw
+
+
+@Kernel
+def _forward(
+    task: int,
+    u: ndarray,
+    delta: ndarray,
+    A: ndarray,
+    B: ndarray,
+    C: ndarray,
+    D: ndarray,
+    z: ndarray,
+    bias: ndarray,
+    use_softplus: bool,
+    out: ndarray,
+) -> None:
+    b, g, _, first, last = _locate(task, u)
+    size = A.shape[1]
+    state, rates = scratch(u, _SPAN // LANES * size), scratch(u, _SPAN // LANES * size)
+    for c in range(first, last, LANES):
+        for n in range(size):
+            store(rates, ((c - first) // LANES * size + n, 0), load(A, (g, n, c)))
+    for t in range(u.shape[1]):
+        for c in range(first, last, LANES):
+            at, base = (b, t, g, c), (c - first) // LANES * size
+            step = _step_size(load(delta, at) + load(bias, (g, c)), use_softplus)
+            drive, y = step * load(u, at), load(D, (g, c)) * load(u, at)
+            for n in range(size):
+                decay = exp(step * load(rates, (base + n, 0)))
+                h = decay * load(state, (base + n, 0)) + drive * B[b, t, g, n]
+                store(state, (base + n, 0), h)
+                y += h * C[b, t, g, n]
+            if z.size:
+                y *= load(z, at) * sigmoid(load(z, at))
+            store(out, at, y)
+
+
+@Kernel
+def _backward(
+    task: int,
+    grad: ndarray,
+    u: ndarray,
+    delta: ndarray,
+    A: ndarray,
+    B: ndarray,
+    C: ndarray,
+    D: ndarray,
+    z: ndarray,
+    bias: ndarray,
+    use_softplus: bool,
+    grad_u: ndarray,
+    grad_delta: ndarray,
+    grad_z: ndarray,
+    grad_A: ndarray,
+    grad_BC: ndarray,
+    grad_D_bias: ndarray,
+) -> None:
+    """Replays 16 channels forward, keeping their states, then walks back through them."""
+    b, g, span, first, last = _locate(task, u)
+    length, size = u.shape[1], A.shape[1]
+    states, decays = scratch(u, (length + 1) * size), scratch(u, length * size)
+    sum_B, sum_C = scratch(u, length * size), scratch(u, length * size)
+    steps, grad_y, inputs, slopes = (
+        scratch(u, length),
+        scratch(u, length),
+        scratch(u, length),
+        scratch(u, length),
+    )
+    rates, carry, sum_A = scratch(u, size), scratch(u, size), scratch(u, size)
+    for c in range(first, last, LANES):
+        skip = load(D, (g, c))
+        for n in range(size):
+            store(rates, (n, 0), load(A, (g, n, c)))
+            store(carry, (n, 0), full(u, 0))
+            store(sum_A, (n, 0), full(u, 0))
+        # These rows lie far apart. A loop of their own lets their cache misses overlap.
+        for t in range(length):
+            at = (b, t, g, c)
+            raw = load(delta, at) + load(bias, (g, c))
+            store(steps, (t, 0), _step_size(raw, use_softplus))
+            store(slopes, (t, 0), sigmoid(raw) if use_softplus else full(u, 1))
+            store(inputs, (t, 0), load(u, at))
+            dy = load(grad, at)
+            if z.size:
+                gate = load(z, at)
+                opening = sigmoid(gate)
+                store(grad_z, at, dy * opening * (1 + gate * (1 - opening)))
+                dy *= gate * opening
+            store(grad_y, (t, 0), dy)
+        for t in range(length):
+            step, dy = load(steps, (t, 0)), load(grad_y, (t, 0))
+            drive, y = step * load(inputs, (t, 0)), skip * load(inputs, (t, 0))
+            for n in range(size):
+                i = t * size + n
+                decay = exp(step * load(rates, (n, 0)))
+                h = decay * load(states, (i, 0)) + drive * B[b, t, g, n]
+                store(decays, (i, 0), decay)
+                store(states, (i + size, 0), h)
+                accumulate(sum_C, (i, 0), h * dy)
+                y += h * C[b, t, g, n]
+            if z.size:
+                store(grad_z, (b, t, g, c), load(grad_z, (b, t, g, c)) * y)
+        sum_D = sum_bias = full(u, 0)
+        for t in range(length - 1, -1, -1):
+            step, dy, value = load(steps, (t, 0)), load(grad_y, (t, 0)), load(inputs, (t, 0))
+            drive = step * value
+            d_drive = d_step = full(u, 0)
+            for n in range(size):
+                i = t * size + n
+                dh = load(carry, (n, 0)) + dy * C[b, t, g, n]
+                accumulate(sum_B, (i, 0), dh * drive)
+                d_drive += dh * B[b, t, g, n]
+                dh *= load(decays, (i, 0))
+                store(carry, (n, 0), dh)
+                d_exponent = dh * load(states, (i, 0))
+                d_step += d_exponent * load(rates, (n, 0))
+                accumulate(sum_A, (n, 0), d_exponent * step)
+            d_raw = (d_step + d_drive * value) * load(slopes, (t, 0))
+            store(grad_u, (b, t, g, c), d_drive * step + dy * skip)
+            store(grad_delta, (b, t, g, c), d_raw)
+            sum_D, sum_bias = sum_D + dy * value, sum_bias + d_raw
+        for n in range(size):
+            store(grad_A, (b, g, n, c), load(sum_A, (n, 0)))
+        store(grad_D_bias, (0, b, g, c), sum_D)
+        store(grad_D_bias, (1, b, g, c), sum_bias)
+    for t in range(length):
+        for n in range(size):
+            grad_BC[0, span, b, t, g, n] = lane_sum(load(sum_B, (t * size + n, 0)))
+            grad_BC[1, span, b, t, g, n] = lane_sum(load(sum_C, (t * size + n, 0)))
+
+
+def _tasks(u: Tensor) -> int:
+    return u.size(0) * u.size(2) * blocks(u.size(3), _SPAN)
+
+
+def scan(
+    u: Tensor,
+    delta: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor,
+    z: Tensor,
+    bias: Tensor,
+    softplus: bool,
+) -> list[Tensor]:
+    out = u.new_empty(u.shape)
+    _forward(_tasks(u), u.numel() * A.size(2), u, delta, A.mT, B, C, D, z, bias, softplus, out)
+    return [out]
+
+
+def scan_backward(
+    grad: Tensor,
+    u: Tensor,
+    delta: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor,
+    z: Tensor,
+    bias: Tensor,
+    softplus: bool,
+) -> list[Tensor]:
+    grad_u, grad_delta, grad_z = (x.new_empty(x.shape) for x in (u, delta, z))
+    grad_A = u.new_empty(u.size(0), *A.mT.shape)
+    grad_BC = u.new_empty(2, blocks(u.size(3), _SPAN), *B.shape)
+    grad_D_bias = u.new_empty(2, u.size(0), *D.shape)
+    _backward(
+        *(_tasks(u), u.numel() * A.size(2), grad, u, delta, A.mT, B, C, D, z, bias, softplus),
+        *(grad_u, grad_delta, grad_z, grad_A, grad_BC, grad_D_bias),
+    )
+    grad_B, grad_C, grad_D, grad_bias = (parts.sum(dim=0) for parts in (*grad_BC, *grad_D_bias))
+    grad_A = grad_A.sum(dim=0).mT.contiguous()
+    return [grad_u, grad_delta, grad_A, grad_B, grad_C, grad_D, grad_z, grad_bias]

@@ -1,0 +1,73 @@
+"""Chooses between an operator's kernel and its reference, and registers kernels with torch."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_reference_only = False
+
+
+@contextmanager
+def use_reference() -> Iterator[None]:
+    """Runs every operator through its plain-torch reference while the context is open.
+
+    The kernels give first derivatives only; the references also give higher ones.
+    """
+    global _reference_only
+    before, _reference_only = _reference_only, True
+    try:
+        yield
+    finally:
+        _reference_only = before
+
+
+def has_kernel(tensor: Tensor) -> bool:
+    return tensor.device.type == "cpu" and not _reference_only
+
+
+def precise(tensor: Tensor) -> Tensor:
+    """The tensor in float32 or better."""
+    return tensor if tensor.dtype == torch.float64 else tensor.float()
+
+
+def register(name: str, kernel: Callable, fake: Callable) -> Any:
+    """Registers a CPU kernel as a torch operator. ``fake`` gives its results' shapes."""
+    op = torch.library.custom_op(
+        f"pyg_spectral::{name}", kernel, mutates_args=(), device_types="cpu"
+    )
+    op.register_fake(fake)
+    return op
+
+
+def register_differentiable(
+    name: str, forward: Callable, backward: Callable, fake: Callable, differentiable: int
+) -> Callable[..., Tensor]:
+    """Registers a pair of kernels and returns the operator.
+
+    ``forward(*inputs)`` returns a list: the result, then whatever else the backward pass needs.
+    ``backward(grad, *inputs, *rest)`` returns the gradients of the first ``differentiable``
+    inputs. Tensors come before other inputs.
+    """
+    forward_op = register(name, forward, fake)
+    backward_op = register(
+        f"{name}_backward",
+        backward,
+        lambda grad, *inputs: [x.new_empty(x.shape) for x in inputs[:differentiable]],
+    )
+
+    def remember(ctx: Any, inputs: tuple, output: list[Tensor]) -> None:
+        tensors = [x for x in inputs if isinstance(x, Tensor)]
+        ctx.num_tensors, ctx.settings = len(tensors), inputs[len(tensors) :]
+        ctx.save_for_backward(*tensors, *output[1:])
+
+    def differentiate(ctx: Any, grads: list[Tensor]) -> tuple:
+        saved = ctx.saved_tensors
+        inputs = (*saved[: ctx.num_tensors], *ctx.settings)
+        found = backward_op(grads[0], *inputs, *saved[ctx.num_tensors :])
+        return *found, *[None] * (len(inputs) - differentiable)
+
+    forward_op.register_autograd(differentiate, setup_context=remember)
+    return lambda *inputs: forward_op(*inputs)[0]

@@ -1,0 +1,129 @@
+"""Graphs stored as each node's incoming edges, and weighted sums over them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy import sparse
+from torch import Tensor
+from torch_geometric.typing import SparseTensor
+from torch_geometric.utils import is_torch_sparse_tensor
+
+from pyg_spectral.ops.batching import counts_to_ptr
+from pyg_spectral.ops.cpu import graph as cpu
+from pyg_spectral.ops.dispatch import has_kernel, precise, register_differentiable
+
+
+def edge_list(edge_index: Any, num_nodes: int, flow: str = "source_to_target") -> Tensor:
+    """Sources and targets :math:`(2, E)` of a graph in any of PyG's forms.
+
+    As in PyG, a sparse matrix is the transposed adjacency: its rows are the targets.
+    """
+    if isinstance(edge_index, SparseTensor):
+        edges = torch.stack(edge_index.coo()[1::-1])
+    elif is_torch_sparse_tensor(edge_index):
+        edges = edge_index.to_sparse_coo().coalesce().indices().flip(0)
+    elif not isinstance(edge_index, Tensor) or edge_index.dim() != 2 or edge_index.size(0) != 2:
+        found = list(edge_index.shape) if isinstance(edge_index, Tensor) else edge_index
+        raise ValueError(f"'edge_index' must have shape [2, edges] or be sparse, got {found}")
+    elif edge_index.is_floating_point():
+        raise ValueError(f"'edge_index' must hold integers, got {edge_index.dtype}")
+    else:
+        edges = edge_index.as_tensor() if hasattr(edge_index, "as_tensor") else edge_index
+        edges = edges.long() if flow == "source_to_target" else edges.long().flip(0)
+    if edges.numel() > 0:
+        lowest, highest = torch.stack(edges.aminmax()).tolist()
+        if lowest < 0 or highest >= num_nodes:
+            raise ValueError(
+                f"'edge_index' names nodes {lowest} to {highest}, but there are {num_nodes}"
+            )
+    return edges
+
+
+class Neighborhoods(NamedTuple):
+    """Edges sorted by target: node ``i`` receives edges ``ptr[i]:ptr[i + 1]``.
+
+    ``edge_id`` is each edge's position in the list that it came from, or -1 for an added loop.
+    """
+
+    source: Tensor
+    target: Tensor
+    ptr: Tensor
+    edge_id: Tensor | None = None
+
+    @staticmethod
+    def of_table(table: Tensor) -> "Neighborhoods":
+        """From a row of sources for each target, padded with -1."""
+        rows, width = table.shape
+        target = torch.arange(rows, device=table.device)[:, None].expand(rows, width)
+        if table.numel() == 0 or table.min() >= 0:
+            ptr = torch.arange(rows + 1, device=table.device) * width
+            return Neighborhoods(table.flatten(), target.flatten(), ptr)
+        present = table >= 0
+        row, column = present.nonzero(as_tuple=True)
+        source = table.flatten().index_select(0, row * width + column)
+        return Neighborhoods(source, row.contiguous(), counts_to_ptr(present.sum(dim=1)))
+
+    @staticmethod
+    def of_edges(edges: Tensor, num_nodes: int, loops: str = "keep") -> "Neighborhoods":
+        """From an edge list. ``loops`` is "keep", "drop", or "first" for one at each node."""
+        source, target = edges
+        edge_id = torch.arange(source.numel(), device=edges.device)
+        if loops != "keep" and (is_loop := source == target).any():
+            edge_id = edge_id[~is_loop]
+            source, target = source[edge_id], target[edge_id]
+        if loops == "first":
+            nodes = torch.arange(num_nodes, device=edges.device)
+            source, target = torch.cat([nodes, source]), torch.cat([nodes, target])
+            edge_id = F.pad(edge_id, (num_nodes, 0), value=-1)
+        if (target[1:] < target[:-1]).any():
+            target, order = target.sort(stable=True)
+            source, edge_id = source[order], edge_id[order]
+        ptr = counts_to_ptr(target.bincount(minlength=num_nodes))
+        return Neighborhoods(source, target, ptr, edge_id)
+
+    @property
+    def edge_index(self) -> Tensor:
+        return torch.stack([self.source, self.target])
+
+    def ends(self, at_source: Tensor, at_target: Tensor) -> tuple[Tensor, Tensor]:
+        return at_source.index_select(0, self.source), at_target.index_select(0, self.target)
+
+    def total(self, values: Tensor) -> Tensor:
+        """For each edge, the sum of a value over the edges that share its target."""
+        sums = values.new_zeros(self.ptr.numel() - 1).index_add(0, self.target, values)
+        return sums.index_select(0, self.target)
+
+    def mean(self, values: Tensor) -> Tensor:
+        return self.total(values) / self.ptr.diff().index_select(0, self.target)
+
+    def normalize(self, weights: Tensor) -> Tensor:
+        return weights / self.total(weights)
+
+
+def sparse_pattern(graph: Neighborhoods) -> sparse.csr_array:
+    """The graph as a SciPy matrix of ones, with a row for each target."""
+    source, ptr = graph.source.cpu().numpy(), graph.ptr.cpu().numpy()
+    return sparse.csr_array((np.ones(len(source)), source, ptr), shape=(len(ptr) - 1,) * 2)
+
+
+_neighbor_sum = register_differentiable(
+    "neighbor_sum",
+    cpu.neighbor_sum,
+    cpu.neighbor_sum_backward,
+    lambda x, weight, source, ptr: [x.new_empty(ptr.numel() - 1, x.size(1))],
+    differentiable=1,
+)
+
+
+def neighbor_sum(x: Tensor, graph: Neighborhoods, weight: Tensor) -> Tensor:
+    r""":math:`\sum_j w_{ij} \mathbf{x}_j` for each node, with no tensor of messages."""
+    values = precise(x)
+    weight = weight.to(values.dtype)
+    if has_kernel(x) and not weight.requires_grad:
+        return _neighbor_sum(values, weight, graph.source, graph.ptr).to(x.dtype)
+    out = F.embedding_bag(
+        graph.source, values, graph.ptr[:-1], mode="sum", per_sample_weights=weight
+    )
+    return out.to(x.dtype)

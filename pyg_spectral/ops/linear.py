@@ -1,0 +1,3 @@
+from torch.nn.functional import linear
+
+__all__ = ["linear"]

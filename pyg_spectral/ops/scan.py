@@ -1,0 +1,151 @@
+"""Mamba's selective scan."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from pyg_spectral.ops.cpu import scan as cpu
+from pyg_spectral.ops.dispatch import has_kernel, precise, register_differentiable
+
+_REFERENCE_CHUNK = 16
+
+# The kernel and the reference take u, delta and z as [batch, length, groups, channels], B and C as
+# [batch, length, groups, state], A as [groups, channels, state], and D and the bias as
+# [groups, channels]. An empty z means no gate.
+_scan = register_differentiable(
+    "selective_scan",
+    cpu.scan,
+    cpu.scan_backward,
+    lambda u, *rest: [u.new_empty(u.shape)],
+    differentiable=8,
+)
+
+
+def _steps(
+    state: Tensor, u: Tensor, step: Tensor, A: Tensor, B: Tensor, C: Tensor
+) -> tuple[Tensor, Tensor]:
+    outputs = []
+    for u_t, step_t, B_t, C_t in zip(*(x.unbind(1) for x in (u, step, B, C)), strict=True):
+        state = (step_t[..., None] * A).exp() * state + (step_t * u_t)[..., None] * B_t[:, :, None]
+        outputs.append((state * C_t[:, :, None]).sum(dim=-1))
+    return state, torch.stack(outputs, dim=1)
+
+
+def _scan_reference(
+    u: Tensor,
+    delta: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor,
+    z: Tensor,
+    bias: Tensor,
+    softplus: bool,
+) -> Tensor:
+    step = F.softplus(delta + bias) if softplus else delta + bias
+    state, outputs = u.new_zeros(u.size(0), *A.shape), []
+    chunks = (x.split(_REFERENCE_CHUNK, dim=1) for x in (u, step, B, C))
+    for u_c, step_c, B_c, C_c in zip(*chunks, strict=True):
+        # Recomputed in the backward pass, so that only each chunk's first state is kept.
+        state, y = checkpoint(
+            _steps, state, u_c, step_c, A, B_c, C_c, use_reentrant=False, preserve_rng_state=False
+        )
+        outputs.append(y)
+    y = torch.cat(outputs, dim=1) + D * u
+    return y * F.silu(z) if z.numel() else y
+
+
+def _check_shape(name: str, tensor: Tensor | None, *shape: int) -> None:
+    if tensor is not None and tensor.shape != shape:
+        raise ValueError(f"'{name}' must have shape {list(shape)}, got {list(tensor.shape)}")
+
+
+def _grouped(name: str, matrix: Tensor, u: Tensor, state: int) -> Tensor:
+    """B or C as [batch, groups, state, length]."""
+    batch, channels, length = u.shape
+    if matrix.dim() == 2:
+        _check_shape(name, matrix, channels, state)
+        return matrix[None, :, :, None].expand(batch, -1, -1, length)
+    if matrix.dim() != 4:
+        _check_shape(name, matrix, batch, state, length)
+        return matrix[:, None]
+    _check_shape(name, matrix, batch, matrix.size(1), state, length)
+    if channels % matrix.size(1):
+        raise ValueError(
+            f"{channels} channels do not split into '{name}''s {matrix.size(1)} groups"
+        )
+    return matrix
+
+
+def selective_scan(
+    u: Tensor,
+    delta: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor | None = None,
+    z: Tensor | None = None,
+    delta_bias: Tensor | None = None,
+    delta_softplus: bool = False,
+) -> Tensor:
+    r"""The scan of `"Mamba" <https://arxiv.org/abs/2312.00752>`_, in mamba-ssm's shapes.
+
+    .. math::
+        h_t = e^{\Delta_t A} h_{t-1} + \Delta_t B_t u_t, \qquad
+        y_t = (C_t \cdot h_t + D u_t) \, \textrm{SiLU}(z_t)
+
+    The state is float32 or better, and is recomputed for the backward pass instead of stored.
+    Any strides work; channels that are adjacent in memory need no copy.
+
+    Args:
+        u (Tensor): The input :math:`(batch, channels, length)`.
+        delta (Tensor): The step sizes, shaped like :obj:`u`.
+        A (Tensor): The real decay rates :math:`(channels, state)`.
+        B (Tensor): :math:`(batch, state, length)`, :math:`(batch, groups, state, length)`
+            or :math:`(channels, state)`.
+        C (Tensor): In any of the shapes of :obj:`B`.
+        D (Tensor, optional): The skip weights :math:`(channels)`. (default: :obj:`None`)
+        z (Tensor, optional): The gate, shaped like :obj:`u`. (default: :obj:`None`)
+        delta_bias (Tensor, optional): Added to :obj:`delta`. (default: :obj:`None`)
+        delta_softplus (bool): Then apply softplus to it. (default: :obj:`False`)
+
+    Returns:
+        :math:`y`, with the shape and type of :obj:`u`.
+    """
+    if u.dim() != 3:
+        raise ValueError(f"'u' must have shape [batch, channels, length], got {list(u.shape)}")
+    if A.is_complex():
+        raise ValueError("'A' must be real")
+    batch, channels, length = u.shape
+    _check_shape("delta", delta, *u.shape)
+    _check_shape("z", z, *u.shape)
+    _check_shape("A", A, channels, A.size(-1))
+    _check_shape("D", D, channels)
+    _check_shape("delta_bias", delta_bias, channels)
+    B, C = _grouped("B", B, u, A.size(1)), _grouped("C", C, u, A.size(1))
+    if u.numel() == 0:
+        return u.clone()
+    if B.size(1) != C.size(1):
+        common = math.lcm(B.size(1), C.size(1))
+        B, C = (x.repeat_interleave(common // x.size(1), dim=1) for x in (B, C))
+    groups, dtype = B.size(1), precise(u).dtype
+
+    def sequence(x: Tensor | None) -> Tensor:
+        if x is None:
+            return u.new_empty(0, 0, 0, 0, dtype=dtype)
+        return x.transpose(1, 2).to(dtype).contiguous().view(batch, length, groups, -1)
+
+    def per_channel(x: Tensor | None) -> Tensor:
+        return (u.new_zeros(channels) if x is None else x).to(dtype).unflatten(0, (groups, -1))
+
+    B, C = (x.permute(0, 3, 1, 2).to(dtype) for x in (B, C))
+    scan = _scan if has_kernel(u) else _scan_reference
+    y = scan(
+        *(sequence(u), sequence(delta), per_channel(A), B, C, per_channel(D), sequence(z)),
+        *(per_channel(delta_bias), delta_softplus),
+    )
+    y = y.flatten(2).transpose(1, 2).to(u.dtype)
+    return y.contiguous() if u.is_contiguous() else y

@@ -1,0 +1,56 @@
+"""Reductions over the consecutive rows ``ptr[i]:ptr[i + 1]``. Empty segments give zeros."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pyg_spectral.ops.batching import ptr_to_batch
+from pyg_spectral.ops.cpu import segment as cpu
+from pyg_spectral.ops.dispatch import has_kernel, precise, register, register_differentiable
+
+_argmax = register(
+    "segment_argmax", cpu.argmax, lambda x, ptr: ptr.new_empty(ptr.numel() - 1, x.size(1))
+)
+_linear_max = register_differentiable(
+    "linear_max",
+    cpu.linear_max,
+    cpu.linear_max_backward,
+    lambda x, weight, ptr, input_grad: [
+        x.new_empty(ptr.numel() - 1, len(weight)) for _ in range(2)
+    ],
+    differentiable=2,
+)
+
+
+def segment_mean(x: Tensor, ptr: Tensor) -> Tensor:
+    rows = torch.arange(x.size(0), device=x.device)
+    return F.embedding_bag(rows, precise(x), ptr[:-1], mode="mean").to(x.dtype)
+
+
+def _argmax_reference(x: Tensor, ptr: Tensor) -> Tensor:
+    segment = ptr_to_batch(ptr, x.size(0))[:, None].expand_as(x)
+    largest = x.new_full((ptr.numel() - 1, x.size(1)), -torch.inf)
+    largest.scatter_reduce_(0, segment, x, "amax")
+    rows = torch.arange(x.size(0), device=x.device)[:, None]
+    rows = torch.where((x == largest.gather(0, segment)) | x.isnan(), rows, x.size(0))
+    winners = ptr.new_zeros(largest.shape)
+    return winners.scatter_reduce_(0, segment, rows, "amin", include_self=False)
+
+
+def segment_argmax(x: Tensor, ptr: Tensor) -> Tensor:
+    """For each segment and channel, the first row that holds the maximum."""
+    return (_argmax if has_kernel(x) else _argmax_reference)(precise(x.detach()), ptr)
+
+
+def segment_max(x: Tensor, ptr: Tensor) -> Tensor:
+    if x.size(0) == 0:
+        return x.sum(dim=0).expand(ptr.numel() - 1, -1)
+    return x.gather(0, segment_argmax(x, ptr)).masked_fill((ptr.diff() == 0)[:, None], 0)
+
+
+def linear_max(x: Tensor, weight: Tensor, ptr: Tensor) -> Tensor:
+    """``segment_max(x @ weight.T)``. The kernel keeps only the winners for the gradient."""
+    if not has_kernel(x):
+        return segment_max(F.linear(x, weight), ptr)
+    values = precise(x)
+    return _linear_max(values, weight.to(values.dtype), ptr, x.requires_grad).to(x.dtype)
