@@ -1,0 +1,4 @@
+from pyg_spectral.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,38 @@
+"""Random changes to a view, whose y axis points up. All frames of a clip share them."""
+
+import math
+
+import numpy as np
+from numpy import ndarray
+from numpy.random import Generator
+
+from pyg_spectral.training.recipe import Augmentation
+
+
+def _about(axis: int, degrees: float) -> ndarray:
+    cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    a, b, matrix = (axis + 1) % 3, (axis + 2) % 3, np.eye(3)
+    matrix[a, a], matrix[a, b], matrix[b, a], matrix[b, b] = cosine, -sine, sine, cosine
+    return matrix
+
+
+def random_rotation(changes: Augmentation, rng: Generator) -> ndarray:
+    """A turn about the vertical, with a tilt and a mirror image where asked."""
+    heading, pitch, roll, quarters, side = rng.uniform(-1, 1, 5).tolist()
+    rotation = _about(
+        1, heading * changes.rotate + 90 * changes.quarter_turns * (2 * quarters // 1)
+    )
+    if changes.tilt:
+        rotation = _about(0, pitch * changes.tilt) @ _about(2, roll * changes.tilt) @ rotation
+    if changes.mirror and side < 0:
+        rotation[0] *= -1
+    return rotation
+
+
+def augment(pos: ndarray, rotation: ndarray, changes: Augmentation, rng: Generator) -> ndarray:
+    """Stretches, turns and moves ``[3, points]``."""
+    pos = (rotation * (rng.uniform(*changes.scale) * rng.uniform(*changes.stretch, 3))) @ pos
+    pos += rng.uniform(-changes.shift, changes.shift, (3, 1))
+    if changes.jitter:
+        pos += rng.standard_normal(pos.shape, np.float32) * (changes.jitter * rng.random())
+    return pos

@@ -1,0 +1,146 @@
+"""Checkpoints: a folder with ``model.json`` and ``model.safetensors``."""
+
+import inspect
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor, nn
+
+from pyg_spectral import models
+from pyg_spectral.io.paths import atomic_path
+from pyg_spectral.training.recipe import Model, Preprocessing, Recipe, Section
+
+FORMAT_VERSION = 1
+CARD, WEIGHTS = "model.json", "model.safetensors"
+BUNDLED = Path(__file__).parents[1] / "pretrained"
+
+
+class Category(Section):
+    """An object category of a part segmentation set."""
+
+    index: int
+    parts: list[int]
+
+
+class Card(Section):
+    """All but the weights. ``model`` lists every argument, so later defaults cannot change it."""
+
+    format_version: int = FORMAT_VERSION
+    model: Model
+    classes: list[str]
+    label_values: list[int]
+    categories: dict[str, Category] = {}
+    preprocessing: Preprocessing
+    recipe: Recipe
+    data_fingerprint: str
+
+
+def with_all_arguments(model: Model, **measured: Any) -> Model:
+    """Fills in the defaults, and those of the ``measured`` arguments that the class takes."""
+    encoder = models.STSMixerEncoder if model.takes_videos else models.SM3DEncoder
+    arguments = {
+        name: measured.get(name, parameter.default)
+        for cls in (encoder, getattr(models, model.name))
+        for name, parameter in inspect.signature(cls).parameters.items()
+        if parameter.kind is not parameter.VAR_KEYWORD
+    }
+    for name in model.model_extra or ():
+        if name in measured:
+            raise ValueError(f"model.{name} follows from the data, so a recipe cannot set it")
+        if name not in arguments:
+            raise ValueError(
+                f"model.{name}: no such setting; {model.name} has {', '.join(arguments)}"
+            )
+    return Model.parse(json.loads(json.dumps(arguments | model.model_dump())), "model")
+
+
+def build_model(model: Model) -> nn.Module:
+    try:
+        return getattr(models, model.name)(**(model.model_extra or {}))
+    except (TypeError, RuntimeError, ZeroDivisionError) as error:
+        raise ValueError(f"The settings of {model.name} are not valid: {error}") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Any = None) -> None:
+    contiguous = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(safetensors.torch.save(contiguous, {"notes": json.dumps(notes)}))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is missing, so the checkpoint is incomplete")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            tensors = {name: file.get_tensor(name).clone() for name in list(file.keys())}
+            return tensors, json.loads((file.metadata() or {}).get("notes", "null"))
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is damaged or cut short: {error}") from None
+
+
+def read_card(folder: Path) -> Card:
+    path = folder / CARD
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is missing, so {folder} is not a whole checkpoint")
+    try:
+        values = json.loads(path.read_text(encoding="utf-8-sig"))
+        version = int(values["format_version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(
+            f"{path} is damaged, or is not a checkpoint's description: {error}"
+        ) from None
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format {version}, and this version reads up to {FORMAT_VERSION}. "
+            "Upgrade pyg-spectral."
+        )
+    return Card.parse(values, path)
+
+
+def locate(name_or_folder: str | Path) -> Path:
+    """A checkpoint folder, or else the bundled model of that name."""
+    folder, bundled = Path(name_or_folder).expanduser(), sorted(BUNDLED.glob(f"*/{CARD}"))
+    names = [card.parent.name for card in bundled]
+    if str(name_or_folder) in names and not (folder / CARD).is_file():
+        return BUNDLED / name_or_folder
+    if not folder.is_dir():
+        raise FileNotFoundError(
+            f"'{name_or_folder}' is neither a checkpoint folder nor a bundled model ({', '.join(names)})"
+        )
+    return folder
+
+
+def load_weights(model: nn.Module, path: Path, prefixes: tuple[str, ...] = ("",)) -> None:
+    """Loads all the weights whose names start with one of the prefixes, strictly."""
+    stored = {name: x for name, x in read_tensors(path)[0].items() if name.startswith(prefixes)}
+    own = {name: x for name, x in model.state_dict().items() if name.startswith(prefixes)}
+    for name in sorted(own.keys() | stored.keys()):
+        shapes = [list(side[name].shape) if name in side else "absent" for side in (stored, own)]
+        if shapes[0] != shapes[1]:
+            raise ValueError(
+                f"{path} does not fit: '{name}' is {shapes[0]} there and {shapes[1]} in the model"
+            )
+    model.load_state_dict(stored, strict=False)
+
+
+def start_from(model: nn.Module, card: Card, source: str) -> list[str]:
+    """Loads the encoder or, from the same kind of model, all but the head. Returns what is new."""
+    folder, parts = locate(source), [name for name, _ in model.named_children()]
+    other = read_card(folder)
+    if other.model.name != card.model.name:
+        taken = ["encoder"]
+    else:
+        taken = [name for name in parts if name != "head" or other.classes == card.classes]
+    load_weights(
+        model, folder / WEIGHTS, ("",) if taken == parts else tuple(f"{name}." for name in taken)
+    )
+    return [name for name in parts if name not in taken]

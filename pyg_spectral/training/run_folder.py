@@ -1,0 +1,152 @@
+"""A run's output folder: a checkpoint, with the state to resume from and the logs."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from pyg_spectral.training.checkpoint import (
+    CARD,
+    WEIGHTS,
+    Card,
+    read_card,
+    read_tensors,
+    write_tensors,
+    write_text,
+)
+
+STATE, METRICS, RESULTS = "state.safetensors", "metrics.jsonl", "results.json"
+
+
+@dataclass
+class State:
+    """All that a resumed run needs. ``best`` holds the weights that validation has chosen."""
+
+    step: int = 0
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    optimizer: dict[int, dict[str, Tensor]] = field(default_factory=dict)
+    best: dict[str, Tensor] = field(default_factory=dict)
+    history: list[dict[str, Any]] = field(default_factory=list)
+    loss_sum: float = 0.0
+    seconds: float = 0.0
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise ValueError(f"Another process is training in {folder}") from None
+    with lock:
+        yield
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in values.items():
+        flat |= (
+            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
+
+
+def _check_same_run(folder: Path, card: Card) -> None:
+    stored = read_card(folder)
+    ignored = {"runtime": True, "data": {"root"}}
+    before, now = (_flat(c.recipe.model_dump(mode="json", exclude=ignored)) for c in (stored, card))  # type: ignore[arg-type]
+    changes = [
+        f"{key} was {before.get(key)!r} and is {now.get(key)!r}"
+        for key in sorted(before.keys() | now.keys())
+        if before.get(key) != now.get(key)
+    ]
+    if changes:
+        raise ValueError(
+            f"{folder} holds a run of another recipe: {'; '.join(changes[:3])}. Use a new folder."
+        )
+    if stored.data_fingerprint != card.data_fingerprint:
+        raise ValueError(
+            f"{folder} holds a run on other data: the files have changed. Use a new folder."
+        )
+
+
+def open_run(folder: Path, card: Card) -> tuple[Card, State]:
+    """The run that the folder holds, or a new one. Nothing of another run is overwritten."""
+    if not (folder / CARD).exists():
+        if taken := [
+            *folder.glob("fold-*"),
+            *(folder / n for n in (WEIGHTS, STATE, METRICS, RESULTS) if (folder / n).exists()),
+        ]:
+            raise ValueError(
+                f"{folder} already holds {taken[0].name}, which is not of this run. Use a new folder."
+            )
+        return card, State()
+    _check_same_run(folder, card)
+    for leftover in folder.glob(".*.partial.*"):
+        leftover.unlink()
+    if not (folder / STATE).exists():
+        if (folder / WEIGHTS).exists():
+            raise ValueError(
+                f"{folder} holds a model but no {STATE} to resume from. Use a new folder."
+            )
+        return card, State()
+    tensors, notes = read_tensors(folder / STATE)
+    state = State(**notes)
+    for key, tensor in tensors.items():
+        kind, name = key.split("/", 1)
+        if kind.isdigit():
+            state.optimizer.setdefault(int(kind), {})[name] = tensor
+        else:
+            getattr(state, kind)[name] = tensor
+    return read_card(folder), state
+
+
+def save(folder: Path, card: Card, state: State) -> None:
+    """Each file is replaced whole, and the later ones can be made again from the state."""
+    groups = {
+        "weights": state.weights,
+        "best": state.best,
+        **{str(i): x for i, x in state.optimizer.items()},
+    }
+    tensors = {f"{kind}/{name}": x for kind, group in groups.items() for name, x in group.items()}
+    if not all(x.isfinite().all() for x in state.weights.values()):
+        raise ValueError(
+            f"The weights are not finite after step {state.step}. The last checkpoint is kept."
+        )
+    notes = {key: getattr(state, key) for key in ("step", "history", "loss_sum", "seconds")}
+    try:
+        if not (folder / CARD).exists():
+            write_text(folder / CARD, card.model_dump_json(indent=2) + "\n")
+        write_tensors(folder / STATE, tensors, notes)
+        write_tensors(folder / WEIGHTS, state.best or state.weights)
+        write_text(folder / METRICS, "".join(json.dumps(row) + "\n" for row in state.history))
+    except OSError as error:
+        raise OSError(
+            f"Cannot write to {folder}: {error.strerror}. The last checkpoint is whole, and the same command resumes."
+        ) from error
+
+
+def log_to_tensorboard(folder: Path, rows: list[dict[str, Any]], restart: bool = False) -> None:
+    """Appends epochs' figures, or starts over so that a resumed run has no gaps or repeats.
+
+    TensorBoard's own writer works in a thread, where a full disk would go unseen.
+    """
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.summary.writer.record_writer import RecordWriter
+
+    (folder / "tensorboard").mkdir(exist_ok=True)
+    with (folder / "tensorboard" / "events.out.tfevents.0").open("wb" if restart else "ab") as file:
+        for row in rows:
+            values = [
+                {"tag": tag, "simple_value": x}
+                for tag, x in _flat(row).items()
+                if isinstance(x, float)
+            ]
+            event = Event(wall_time=time.time(), step=row["epoch"], summary={"value": values})
+            RecordWriter(file).write(event.SerializeToString())
