@@ -24,7 +24,12 @@ def use_reference() -> Iterator[None]:
         _reference_only = before
 
 
+def reference_only() -> bool:
+    return _reference_only
+
+
 def has_kernel(tensor: Tensor) -> bool:
+    """Whether the Numba kernels apply. Operators with GPU kernels ask ``ops.backends`` instead."""
     return tensor.device.type == "cpu" and not _reference_only
 
 

@@ -8,9 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_spectral.ops.backends import choose_geometry, register_triton
 from pyg_spectral.ops.batching import batch_to_ptr, check_points, ptr_to_batch
 from pyg_spectral.ops.cpu import neighbors as cpu
-from pyg_spectral.ops.dispatch import has_kernel, register
+from pyg_spectral.ops.dispatch import register
 from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum
 
 _REFERENCE_PAIRS = 1 << 24
@@ -20,6 +21,7 @@ _search = register(
     cpu.search,
     lambda pos, ptr, queries, clouds, k, radius: ptr.new_empty(queries.size(0), k),
 )
+register_triton("neighbor_search", "neighbors", "search")
 
 
 def squared_distance(a: Tensor, b: Tensor) -> Tensor:
@@ -61,8 +63,9 @@ def neighbor_table(
         raise ValueError(f"The radius must not be negative, got {radius}")
     if pos.size(0) == 0 or queries.size(0) == 0:
         return ptr.new_full((queries.size(0), 1), -1)
-    search = _search if has_kernel(pos) else _search_reference
     k = min(k, int(ptr.diff().max()))
+    choice = choose_geometry(pos.device, pos.dtype, k if radius is None else 0)
+    search = _search_reference if choice.backend == "reference" else _search
     return search(pos.detach(), ptr, queries.detach(), clouds, k, radius)
 
 

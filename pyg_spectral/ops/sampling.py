@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pyg_spectral.ops.backends import choose_geometry, register_triton
 from pyg_spectral.ops.batching import (
     Padding,
     batch_to_ptr,
@@ -11,11 +12,12 @@ from pyg_spectral.ops.batching import (
     ptr_to_batch,
 )
 from pyg_spectral.ops.cpu import sampling as cpu
-from pyg_spectral.ops.dispatch import has_kernel, register
+from pyg_spectral.ops.dispatch import register
 from pyg_spectral.ops.neighbors import squared_distance
 from pyg_spectral.ops.segment import segment_argmax, segment_mean
 
 _sample = register("fps", cpu.sample, lambda pos, ptr, out_ptr, first, total: ptr.new_empty(total))
+register_triton("fps", "sampling", "sample")
 
 
 def _sample_reference(
@@ -51,7 +53,8 @@ def farthest_points(
     if first is None:
         centroids = segment_mean(pos, ptr).index_select(0, ptr_to_batch(ptr, pos.size(0)))
         first = segment_argmax(squared_distance(pos, centroids)[:, None], ptr)[:, 0]
-    out = (_sample if has_kernel(pos) else _sample_reference)(pos, ptr, out_ptr, first, distinct)
+    plain = choose_geometry(pos.device, pos.dtype).backend == "reference"
+    out = (_sample_reference if plain else _sample)(pos, ptr, out_ptr, first, distinct)
     if distinct == total:
         return out
     wanted_ptr = counts_to_ptr(counts)

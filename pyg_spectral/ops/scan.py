@@ -7,8 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from pyg_spectral.ops.backends import choose_scan, gpu_module, register_triton
 from pyg_spectral.ops.cpu import scan as cpu
-from pyg_spectral.ops.dispatch import has_kernel, precise, register_differentiable
+from pyg_spectral.ops.dispatch import register_differentiable
 
 _REFERENCE_CHUNK = 16
 
@@ -22,6 +23,8 @@ _scan = register_differentiable(
     lambda u, *rest: [u.new_empty(u.shape)],
     differentiable=8,
 )
+register_triton("selective_scan", "scan", "scan")
+register_triton("selective_scan_backward", "scan", "scan_backward")
 
 
 def _steps(
@@ -131,18 +134,23 @@ def selective_scan(
     if B.size(1) != C.size(1):
         common = math.lcm(B.size(1), C.size(1))
         B, C = (x.repeat_interleave(common // x.size(1), dim=1) for x in (B, C))
-    groups, dtype = B.size(1), precise(u).dtype
+    backend = choose_scan(u.device, u.dtype, A.size(1), channels, max(u.numel(), B.numel())).backend
+    if backend == "mamba-ssm":
+        return gpu_module("mamba").scan(u, delta, A, B, C, D, z, delta_bias, delta_softplus)
+    groups, dtype = B.size(1), torch.float64 if u.dtype == torch.float64 else torch.float32
 
     def sequence(x: Tensor | None) -> Tensor:
         if x is None:
             return u.new_empty(0, 0, 0, 0, dtype=dtype)
-        return x.transpose(1, 2).to(dtype).contiguous().view(batch, length, groups, -1)
+        if backend != "triton" or x.dtype not in (torch.float16, torch.bfloat16):
+            x = x.to(dtype)  # Triton widens half precision as it loads.
+        return x.transpose(1, 2).contiguous().view(batch, length, groups, -1)
 
     def per_channel(x: Tensor | None) -> Tensor:
         return (u.new_zeros(channels) if x is None else x).to(dtype).unflatten(0, (groups, -1))
 
     B, C = (x.permute(0, 3, 1, 2).to(dtype) for x in (B, C))
-    scan = _scan if has_kernel(u) else _scan_reference
+    scan = _scan_reference if backend == "reference" else _scan
     y = scan(
         *(sequence(u), sequence(delta), per_channel(A), B, C, per_channel(D), sequence(z)),
         *(per_channel(delta_bias), delta_softplus),
