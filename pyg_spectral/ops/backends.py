@@ -3,12 +3,14 @@
 import warnings
 from functools import cache
 from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
 
-from pyg_spectral.ops.dispatch import reference_only
+from pyg_spectral.ops.dispatch import reference_only, registered
 
 # Beyond these, a program's working set outgrows its registers.
 MAX_STATE, MAX_NEAREST = 128, 256
@@ -17,15 +19,6 @@ MAX_STATE, MAX_NEAREST = 128, 256
 _MAMBA_STATE, _MAMBA_CHANNELS, _MAMBA_VALUES = 256, 65535, 2**31 - 1
 
 _PROBES = {"triton": "runtime", "mamba_ssm": "mamba"}
-_CPU_ONLY = (
-    "compensate_and_pool",
-    "group_gate",
-    "lexsort",
-    "linear_max",
-    "neighbor_sum",
-    "segment_argmax",
-    "token_conv",
-)
 
 
 class Choice(NamedTuple):
@@ -123,17 +116,24 @@ def choose_scan(
     return _choose_triton(device, misfit, refusal)
 
 
+def _cpu_only_operators() -> list[str]:
+    for module in iter_modules([str(Path(__file__).parent)]):  # Each registers its own.
+        if not module.ispkg:
+            import_module(f"{__package__}.{module.name}")
+    names = {name.removesuffix("_backward") for name in registered}
+    return sorted(names - {"selective_scan", "fps", "neighbor_search", "eigh"})
+
+
 def describe_backends(device: torch.device | str) -> list[tuple[str, str, str]]:
     """Each operator with its backend and the reason, for float32 inputs of the usual sizes."""
     device = torch.device(device)
     if _is_cuda(device) and not torch.cuda.is_available():
         raise ValueError("No CUDA device is available")
-    fused = _rule_out(device) or Choice("reference", "its fused kernel is for CPUs only")
+    fused = _rule_out(device) or Choice("reference", "torch's own kernels; ours is for CPUs only")
     solver = "lapack" if reference_only() else "numba, lapack"
     return [
         ("selective_scan", *choose_scan(device)),
         *((name, *choose_geometry(device)) for name in ("fps", "knn", "radius")),
-        *((name, *fused) for name in _CPU_ONLY),
-        ("attention", "torch", "scaled_dot_product_attention picks its own kernel"),
+        *((name, *fused) for name in _cpu_only_operators()),
         ("eigh", solver, "always on the CPU in float64: batched GPU solvers are slow and fragile"),
     ]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 _reference_only = False
+registered: set[str] = set()
 
 
 @contextmanager
@@ -44,6 +45,7 @@ def register(name: str, kernel: Callable, fake: Callable) -> Any:
         f"pyg_spectral::{name}", kernel, mutates_args=(), device_types="cpu"
     )
     op.register_fake(fake)
+    registered.add(name)
     return op
 
 
