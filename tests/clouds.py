@@ -72,6 +72,13 @@ def threads(count):
         torch.set_num_threads(before)
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Keeps to the serial builds, so that only the tests of threads compile the others."""
+    with threads(1):
+        yield
+
+
 @torch.no_grad()
 def perturbed(module, scale=0.2):
     """Moves all weights and statistics off their start, where ones and zeros hide mistakes."""
