@@ -1,0 +1,61 @@
+"""Which attributes follow the points, and which go stale when the points change."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+from torch_geometric.data import Data
+
+BANDS = "pos_bands", "pos_bands_digest"
+BASIS = "eigenvectors", "eigenvalues", "eigenmask", "eigen_digest"
+PER_FRAME = *BANDS[1:], *BASIS[1:]
+
+_PER_POINT = "pos", "x", "normal", "rgb", "time", BANDS[0], BASIS[0]
+_NEVER_PER_POINT = "origin", "category", "intrinsics", "valid", *PER_FRAME
+
+
+def _is_edge_attribute(key: str) -> bool:
+    return key.startswith(("edge_", "adj_")) or key == "adj"
+
+
+def _links_points(key: str, value: Any) -> bool:
+    is_index_table = "index" in key and getattr(value, "ndim", 0) > 1
+    return _is_edge_attribute(key) or key.partition("_")[0] == "face" or is_index_table
+
+
+def is_per_point(key: str, value: Any, points: int) -> bool:
+    if key in _NEVER_PER_POINT or _links_points(key, value):
+        return False
+    rows = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())[:1]
+    # Beside a single point, a class label has the same length as a point's attribute.
+    return rows == (points,) and (points != 1 or key in _PER_POINT)
+
+
+def take(value: Tensor | np.ndarray | list, rows: Tensor) -> Tensor | np.ndarray | list:
+    if isinstance(value, list):
+        return [value[row] for row in rows.tolist()]
+    return value[rows.to(value.device) if isinstance(value, Tensor) else rows.cpu().numpy()]
+
+
+def drop_edges(data: Data) -> None:
+    for key in filter(_is_edge_attribute, data.keys()):
+        del data[key]
+
+
+def drop_spectra(data: Data) -> None:
+    for keys in BANDS, BASIS:
+        for key in keys if keys[0] in data else ():
+            del data[key]
+
+
+def keep_points(data: Data, rows: Tensor) -> Data:
+    """Keeps these rows of each per-point attribute, and drops what names the old rows."""
+    points = data.pos.size(0)
+    for key, value in data.to_dict().items():
+        if is_per_point(key, value, points):
+            data[key] = take(value, rows)
+        elif key == "valid" or _links_points(key, value):
+            del data[key]
+    if "num_nodes" in data:
+        data.num_nodes = len(rows)
+    return data

@@ -1,0 +1,88 @@
+"""What the transforms share: batches are taken apart, and each sample is handled alone."""
+
+from abc import abstractmethod
+from numbers import Integral
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Batch, Data
+from torch_geometric.transforms import BaseTransform
+
+from pyg_spectral.ops.batching import Frames, batch_to_ptr, check_points, ptr_to_batch
+from pyg_spectral.ops.order import canonical_frames
+from pyg_spectral.transforms.attributes import is_per_point, take
+
+# Stands in for an attribute that belongs to a whole batch, to show whether it is left alone.
+_SHARED = object()
+
+
+def check_counts(**options: Any) -> None:
+    for option, value in options.items():
+        if not isinstance(value, Integral) or int(value) < 1:
+            raise ValueError(f"'{option}' must be a positive integer, got {value!r}")
+
+
+def seeded(seed: int | None) -> torch.Generator | None:
+    return None if seed is None else torch.Generator().manual_seed(seed)
+
+
+def frames_of(data: Data) -> Frames:
+    """A sample's frames in canonical order, in which ties no longer depend on the input's order."""
+    pos, x = check_points(data.pos), data.x
+    tells_points_apart = isinstance(x, Tensor) and is_per_point("x", x, len(pos))
+    return canonical_frames(pos, None, x if tells_points_apart else None, data.get("time"))
+
+
+def frames_as_batch(frames: Frames) -> Tensor:
+    return ptr_to_batch(frames.ptr, len(frames.order))
+
+
+def frame_rows(frames: Frames) -> tuple[Tensor, ...]:
+    return frames.order.split(frames.ptr.diff().tolist())
+
+
+def _is_as_collated(batch: Data, key: str) -> bool:
+    slices, value = getattr(batch, "_slice_dict", {}).get(key), batch[key]
+    if isinstance(value, Tensor) and isinstance(slices, Tensor) and slices.dim() == 1:
+        return value.dim() > 0 and value.size(batch.__cat_dim__(key, value) or 0) == slices[-1]
+    return slices is not None
+
+
+class PointTransform(BaseTransform):
+    """Subclasses are data classes, which puts every setting in the repr that PyG's caches check."""
+
+    @abstractmethod
+    def transform(self, data: Data) -> Data:
+        """Transforms a shallow copy of one cloud or video."""
+
+    def forward(self, data: Data) -> Data:
+        if not isinstance(data, Data):
+            raise ValueError(f"{type(self).__name__} takes a Data, got {type(data).__name__}")
+        if hasattr(data, "_slice_dict") or "batch" in data:
+            return self._transform_batch(data)
+        return self.transform(data)
+
+    def _transform_batch(self, batch: Data) -> Batch:
+        keys = batch.keys()
+        followed = [key for key in keys if f"{key}_batch" in keys and f"{key}_ptr" in keys]
+        rebuilt = {"batch", "ptr", "num_nodes"}
+        rebuilt |= {f"{key}_{end}" for key in followed for end in ("batch", "ptr")}
+        # PyG's own separation loses whatever was set or resized after collation.
+        late = {k: batch.pop(k) for k in keys if k not in rebuilt and not _is_as_collated(batch, k)}
+        samples = batch.to_data_list() if hasattr(batch, "_slice_dict") else None
+        if late or samples is None:
+            pos = check_points(late.get("pos", batch.pos))
+            ptr = batch_to_ptr(batch.batch, pos, len(samples) if samples else None)
+            samples = samples or [Data() for _ in ptr[1:]]
+            members = torch.arange(len(pos)).split(ptr.diff().tolist())
+            for key, value in late.items():
+                per_point = is_per_point(key, value, len(pos))
+                for sample, rows in zip(samples, members, strict=True):
+                    sample[key] = take(value, rows) if per_point else _SHARED
+        samples = [self.transform(sample) for sample in samples]
+        shared = [key for key in late if samples[0].get(key) is _SHARED]
+        out = Batch.from_data_list(samples, follow_batch=followed, exclude_keys=shared)
+        for key in shared:
+            out[key] = late[key]
+        return out
