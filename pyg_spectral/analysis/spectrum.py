@@ -1,0 +1,387 @@
+"""A cloud's spectrum, its bands and its band-rejected reconstructions in one figure."""
+
+import math
+import os
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import PathCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+from PIL import Image
+from scipy.spatial import KDTree
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_spectral.io import atomic_path, sample_mesh
+from pyg_spectral.ops.batching import Frames, check_points
+from pyg_spectral.spectral import band_split, point_graph
+from pyg_spectral.spectral.bands import check_cuts
+from pyg_spectral.spectral.eigen import component_spectra
+from pyg_spectral.spectral.laplacian import adjacency_matrix, laplacian_matrix
+from pyg_spectral.transforms import FarthestPoints, RandomPoints
+from pyg_spectral.transforms.base import check_counts, frame_rows
+
+FIGURE_SUFFIXES = ".png", ".jpg", ".jpeg", ".pdf", ".svg", ".gif"
+
+# Rotations whose rows are right, up and towards the viewer.
+_UPRIGHT = {
+    "x": [[0, -1, 0], [1, 0, 0], [0, 0, 1]],
+    "y": [[1, 0, 0], [0, 1, 0], [0, 0, 1]],
+    "z": [[1, 0, 0], [0, 0, 1], [0, -1, 0]],
+    "-x": [[0, 1, 0], [-1, 0, 0], [0, 0, 1]],
+    "-y": [[1, 0, 0], [0, -1, 0], [0, 0, -1]],
+    "-z": [[1, 0, 0], [0, 0, -1], [0, 1, 0]],
+}
+_LIGHT = np.array([-0.4, 0.6, 0.7]) / math.hypot(0.4, 0.6, 0.7)
+_BAND_COLORS = to_rgba_array(["#2166ac", "#1b9e77", "#d9541e"])[:, :3]
+_INK, _MUTED, _PALE = "#222b36", "#66707c", np.array([0.96, 0.96, 0.97])
+_CLOUD_POINTS, _VIDEO_POINTS = 4096, 1024
+_MIN_FREQUENCIES = 32
+_ENERGY_FLOOR = 1e-6
+
+
+class Spectrum(NamedTuple):
+    """The lowest frequencies of a cloud, or of a video's middle frame, and their picture.
+
+    ``energy`` is each frequency's squared GFT coefficients of the centred coordinates, and
+    ``shares`` is each band's part of the total. A graph that falls apart is decomposed piece by
+    piece: energies of the same index are added, and ``frequencies`` are the largest piece's.
+    """
+
+    frequencies: Tensor
+    energy: Tensor
+    shares: Tensor
+    figure: Figure
+
+
+class _Frame(NamedTuple):
+    number: int
+    bands: Tensor
+    frequencies: Tensor
+    energy: Tensor
+    total: float
+    shares: Tensor
+    pieces: int
+
+
+def _array(values: Any) -> np.ndarray:
+    return values.detach().cpu().numpy() if isinstance(values, Tensor) else np.asarray(values)
+
+
+def _project(pos: Any, up: str, azimuth: float, elevation: float) -> np.ndarray:
+    if up not in _UPRIGHT:
+        raise ValueError(f"'up' must be one of {', '.join(_UPRIGHT)}, got {up!r}")
+    pos = _array(check_points(torch.as_tensor(pos), dimensions=3)).astype(float)
+    turn, tilt = np.radians([azimuth, elevation])
+    about_up = [[np.cos(turn), 0, -np.sin(turn)], [0, 1, 0], [np.sin(turn), 0, np.cos(turn)]]
+    about_right = [[1, 0, 0], [0, np.cos(tilt), -np.sin(tilt)], [0, np.sin(tilt), np.cos(tilt)]]
+    return pos @ (np.array(about_right) @ about_up @ _UPRIGHT[up]).T
+
+
+def _brightness(view: np.ndarray) -> np.ndarray:
+    """Lights the plane through each point's neighbours, and dims what is far away."""
+    near = view[KDTree(view).query(view, range(1, min(12, len(view)) + 1))[1]]
+    near = near - near.mean(axis=1, keepdims=True)
+    normals = np.linalg.eigh(near.swapaxes(1, 2) @ near)[1][:, :, 0]
+    closeness = (view[:, 2] - view[:, 2].min()) / (np.ptp(view[:, 2]) or 1)
+    return 0.6 + 0.27 * np.abs(normals @ _LIGHT) + 0.13 * closeness
+
+
+def draw_points(
+    ax: Axes,
+    pos: Tensor | np.ndarray,
+    color: Any = "#6b9ac9",
+    up: str = "y",
+    *,
+    size: float | None = None,
+    azimuth: float = 25.0,
+    elevation: float = 20.0,
+    fit: Tensor | np.ndarray | None = None,
+) -> PathCollection:
+    r"""Draws a lit, orthographic view of a cloud on ordinary two-dimensional axes.
+
+    Args:
+        ax (Axes): Where to draw. Its frame and ticks are hidden.
+        pos (Tensor): Coordinates :math:`(N, 3)`.
+        color: One matplotlib colour, or :math:`(N, 3)` or :math:`(N, 4)` values from 0 to 1.
+        up (str): :obj:`"x"`, :obj:`"y"` or :obj:`"z"`, or one with a minus. (default: :obj:`"y"`)
+        size (float, optional): A dot's diameter in points. By default dots about touch.
+        azimuth (float): The turn about the up axis, in degrees. (default: :obj:`25.0`)
+        elevation (float): How far to look down, in degrees. (default: :obj:`20.0`)
+        fit (Tensor, optional): The points that must fit, to give several views one scale.
+            (default: :obj:`pos`)
+    """
+    view = _project(pos, up, azimuth, elevation)
+    if len(view) == 0:
+        raise ValueError("There are no points to draw")
+    outline = view if fit is None else _project(fit, up, azimuth, elevation)
+    low, high = outline[:, :2].min(axis=0), outline[:, :2].max(axis=0)
+    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    room = np.array([box.width, box.height]) * 72 / ax.figure.dpi
+    unit = 1.08 * ((high - low) / room).max() or 1  # The length of a typographic point.
+    (left, bottom), (right, top) = (low + high + np.outer([-unit, unit], room)) / 2
+    ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
+    ax.set_axis_off()
+
+    colors = to_rgba_array(_array(color) if isinstance(color, Tensor) else color)
+    if len(colors) not in (1, len(view)):
+        raise ValueError(f"There are {len(colors)} colours for {len(view)} points")
+    colors = np.broadcast_to(colors, (len(view), 4)).copy()
+    colors[:, :3] *= _brightness(view)[:, None]
+    size = size or float(np.clip(1.4 * room.min() / len(view) ** 0.5, 1, 5))
+    order = view[:, 2].argsort()
+    x, y = view[order, :2].T
+    return ax.scatter(x, y, size**2, colors[order], linewidths=0, rasterized=True)
+
+
+def _guess_up(pos: Tensor, is_video: bool) -> str:
+    """Depth cameras see positive z with y down, and scans of places are flat in z."""
+    low, high = pos.aminmax(dim=0)
+    if is_video and low[2] > 0:
+        return "-y"
+    return "z" if (high - low)[2] < 0.5 * (high - low)[:2].min() else "y"
+
+
+def _frames(data: Data, count: int) -> list[tuple[int, Data]]:
+    """Up to ``count`` evenly spaced frames with their numbers. One alone is the middle one."""
+    pos = check_points(data.pos, dimensions=3).detach().cpu()
+    if len(pos) == 0 or ("batch" in data and data.batch.max() > 0):
+        raise ValueError("A spectrum needs one cloud or video that has points")
+    time = data.time.cpu() if "time" in data else None
+    members = frame_rows(Frames.of(pos, time=time))
+    count = min(count, len(members))
+    frames = []
+    for i in range(count):
+        rows = members[(2 * i + 1) * len(members) // (2 * count)]
+        frame = Data(pos=pos[rows])
+        if "face" in data:
+            place = torch.full((len(pos),), -1).index_put((rows,), torch.arange(len(rows)))
+            face = place[data.face.cpu()]
+            face = face[:, (face >= 0).all(dim=0)]
+            frame.face = face if face.numel() else None
+        frames.append((0 if time is None else int(time[rows[0]]), frame))
+    return frames
+
+
+def _even_points(frame: Data, count: int, seed: int) -> Tensor:
+    if "face" in frame:
+        frame = sample_mesh(frame, 4 * count, seed)
+    if len(frame.pos) > count:
+        # A random sample of a scan is as uneven as the scan, and its graph falls apart.
+        frame = FarthestPoints(count)(RandomPoints(16 * count, seed=seed)(frame))
+    return frame.pos.double()
+
+
+def _analyze(number: int, pos: Tensor, k: int, cuts: Sequence[int]) -> _Frame:
+    centre = pos.mean(dim=0)
+    signal, count = pos - centre, max(_MIN_FREQUENCIES, 3 * max(cuts, default=0) // 2)
+    laplacian = laplacian_matrix(adjacency_matrix(point_graph(pos, k=k), None, len(pos)), None)
+    energy, pieces = signal.new_zeros(count), 0
+    for nodes, values, vectors in component_spectra(laplacian, count):  # The largest comes last.
+        own = (vectors[:, :, :count].mT @ signal[nodes]).square().sum(dim=(0, 2))
+        energy[: len(own)] += own
+        frequencies, pieces = values[-1, :count], pieces + len(nodes)
+    bands = band_split(pos, k=k, cuts=cuts)
+    in_band = torch.cat([bands[:, :1] - centre, bands[:, 1:]], dim=1).square().sum(dim=(0, 2))
+    total = float(in_band.sum()) or 1.0
+    energy = energy[: len(frequencies)]
+    return _Frame(number, bands, frequencies, energy, total, in_band / total, pieces)
+
+
+def _without_strays(pos: Tensor) -> Tensor:
+    """Leaves out the far returns of a scan, which would shrink the view of all the rest."""
+    distance = (pos - pos.median(dim=0).values).norm(dim=1)
+    usual = distance.quantile(0.85)
+    return pos[distance <= 1.5 * usual] if distance.max() > 2.2 * usual else pos
+
+
+class _Sheet:
+    """The figure's fixed parts, laid out so that any of the frames can be drawn on them."""
+
+    def __init__(self, frames: Sequence[_Frame], cuts: Sequence[int], up: str, is_video: bool):
+        count = len(cuts) + 1
+        self.up, self.is_video = up, is_video
+        self.fit = torch.cat([_without_strays(frame.bands.sum(dim=1)) for frame in frames])
+        self.elevation = 40.0 if up.endswith("z") else 12.0
+        places = np.linspace(0, 2, count)
+        self.colors = np.stack([np.interp(places, range(3), c) for c in _BAND_COLORS.T], axis=1)
+        if count > 3:
+            self.colors = colormaps["turbo"](np.linspace(0.08, 0.92, count))[:, :3] * 0.8
+        names = {1: ["all"], 2: ["low", "high"], 3: ["low", "mid", "high"]}
+        self.names = names.get(count, [f"band {i + 1}" for i in range(count)])
+
+        self.figure = Figure(figsize=(max(9.6, 2.8 * count), 9.6), dpi=80, facecolor="white")
+        self.plot = self.figure.add_axes((0.085, 0.745, 0.885, 0.18))
+        width = 0.94 / count
+        self.band_axes, self.rebuilt_axes = (
+            [
+                self.figure.add_axes((0.03 + (i + 0.04) * width, y, 0.92 * width, 0.265))
+                for i in range(count)
+            ]
+            for y in (0.355, 0.015)
+        )
+        self._heading(0.975, "Spectrum", "the coordinates' energy at each graph frequency")
+        self._heading(0.665, "Bands", "the stronger the colour, the more a band moves the point")
+        self._heading(0.325, "Band rejection", "the shape rebuilt without its upper bands")
+        self._lay_out_plot(max(len(frame.energy) for frame in frames), cuts)
+        for i, ax in enumerate(self.rebuilt_axes):
+            without = " and ".join(self.names[count - i :])
+            if count > 3 and i > 1:
+                without = f"bands {count - i + 1} to {count}"
+            ax.set_title(f"without {without}" if i else "original", color=_INK, size=11, pad=3)
+        for ax in *self.band_axes, *self.rebuilt_axes:
+            ax.set_axis_off()
+
+    def _heading(self, y: float, title: str, explanation: str) -> None:
+        heading = self.figure.text(0.03, y, title, size=13, weight="bold", color=_INK, va="center")
+        self.plot.annotate(
+            f"   {explanation}", (1, 0.5), xycoords=heading, size=10.5, color=_MUTED, va="center"
+        )
+
+    def _lay_out_plot(self, shown: int, cuts: Sequence[int]) -> None:
+        ax, end = self.plot, max(shown, max(cuts, default=0) + 2)
+        self.bar_colors = self.colors[np.searchsorted(cuts, np.arange(shown), side="right")]
+        edges = np.array([0, *cuts, end]) - 0.5
+        for (start, stop), name, color in zip(
+            pairwise(edges), self.names, self.colors, strict=True
+        ):
+            ax.axvspan(start, stop, color=color, alpha=0.12, linewidth=0)
+            label = name.removeprefix("band ")
+            ax.text((start + stop) / 2, 1.3, label, color=color, weight="bold", ha="center")
+        ax.set(yscale="log", xlim=edges[[0, -1]], ylim=(_ENERGY_FLOOR, 1))
+        ax.set_yticks([1e-6, 1e-4, 1e-2, 1], ["0.0001%", "0.01%", "1%", "100%"])
+        ax.minorticks_off()
+        ax.set_xlabel("frequency index, from smooth to rough", color=_MUTED, labelpad=2)
+        ax.tick_params(colors=_MUTED, labelsize=9)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.spines[["left", "bottom"]].set_color(_MUTED)
+
+    def draw(self, frame: _Frame) -> list[Artist]:
+        rebuilt, shares = frame.bands.cumsum(dim=1).flip(1), _array(frame.energy) / frame.total
+        pos = rebuilt[:, 0]
+        show = partial(draw_points, up=self.up, fit=self.fit, elevation=self.elevation)
+        facts = [f"frame {frame.number}"] * self.is_video + [f"{len(pos):,} points"]
+        facts += [f"{frame.pieces} pieces"] * (frame.pieces > 1)
+        bars = self.plot.bar(range(len(shares)), shares, 0.7, color=self.bar_colors[: len(shares)])
+        note = self.figure.text(
+            0.97, 0.975, ", ".join(facts), color=_MUTED, ha="right", va="center"
+        )
+        artists: list[Artist] = [*bars, note]
+
+        # The lowest band is measured from the centroid; the others have no mean.
+        reach = _array((frame.bands - frame.bands.mean(dim=0)).norm(dim=2))
+        strength = (reach / np.quantile(reach, 0.95, axis=0).clip(min=1e-12)).clip(max=1) ** 1.5
+        for i, (ax, color) in enumerate(zip(self.band_axes, self.colors, strict=True)):
+            tint = _PALE + strength[:, i, None] * (color - _PALE)
+            title = f"{self.names[i]}: {100 * frame.shares[i]:.3g}% of the energy"
+            artists.append(show(ax, pos, tint))
+            artists.append(
+                ax.text(0.5, 1.015, title, c=color, size=11, ha="center", transform=ax.transAxes)
+            )
+
+        # A point keeps the colour of its original height, which shows where it has gone.
+        height = _project(pos, self.up, 0, 0)[:, 1]
+        tint = colormaps["viridis"](0.2 + 0.75 * height.argsort().argsort() / len(pos))
+        for ax, points in zip(self.rebuilt_axes, rebuilt.unbind(1), strict=True):
+            artists.append(show(ax, points, tint))
+        return artists
+
+    def animate(self, frames: Sequence[_Frame], path: Path) -> None:
+        canvas = FigureCanvasAgg(self.figure)
+        canvas.draw()
+        background, pictures = canvas.copy_from_bbox(self.figure.bbox), []
+        for frame in frames:
+            canvas.restore_region(background)
+            for artist in self.draw(frame):
+                self.figure.draw_artist(artist)
+                artist.remove()
+            pictures.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+        pictures[0].save(path, save_all=True, append_images=pictures[1:], duration=150, loop=0)
+
+
+def _prepare(
+    data: Data,
+    k: int,
+    cuts: Sequence[int],
+    up: str | None,
+    max_points: int | None,
+    seed: int,
+    max_frames: int,
+) -> tuple[_Sheet, list[_Frame]]:
+    cuts, is_video = check_cuts(cuts), "time" in data
+    if max_points is None:
+        max_points = _VIDEO_POINTS if is_video else _CLOUD_POINTS
+    check_counts(k=k, max_points=max_points, max_frames=max_frames)
+    chosen = _frames(data, max_frames)
+    up = _guess_up(data.pos.float(), is_video) if up is None else up
+    frames = [_analyze(i, _even_points(frame, max_points, seed), k, cuts) for i, frame in chosen]
+    return _Sheet(frames, cuts, up, is_video), frames
+
+
+def spectrum(
+    data: Data,
+    k: int = 10,
+    cuts: Sequence[int] = (6, 10),
+    up: str | None = None,
+    max_points: int | None = None,
+    seed: int = 0,
+) -> Spectrum:
+    r"""Decomposes and draws a cloud, a mesh or a video's middle frame, as STS-Mixer does.
+
+    Args:
+        data (Data): The sample, with three-dimensional :obj:`pos`.
+        k (int): Neighbours of each point, itself included. (default: :obj:`10`)
+        cuts (Sequence[int]): The first frequency of each band after the lowest.
+            (default: :obj:`(6, 10)`)
+        up (str, optional): The axis that points up; see :func:`draw_points`. By default
+            :obj:`"-y"` for a video in front of a camera, :obj:`"z"` for a cloud that is flat in
+            z, and otherwise :obj:`"y"`.
+        max_points (int, optional): Meshes and larger frames are sampled evenly to this many
+            points. (default: 4,096, or 1,024 for a video)
+        seed (int): Chooses that sample. (default: :obj:`0`)
+    """
+    sheet, (frame,) = _prepare(data, k, cuts, up, max_points, seed, max_frames=1)
+    sheet.draw(frame)
+    return Spectrum(frame.frequencies, frame.energy, frame.shares, sheet.figure)
+
+
+def save_spectrum(
+    data: Data,
+    out: str | os.PathLike[str],
+    k: int = 10,
+    cuts: Sequence[int] = (6, 10),
+    up: str | None = None,
+    max_points: int | None = None,
+    seed: int = 0,
+    max_frames: int = 16,
+) -> Path:
+    r"""Writes the figure of :func:`spectrum`, whose arguments it takes, and returns the path.
+
+    Args:
+        out (str or Path): A PNG, JPEG, PDF or SVG file, or a GIF, which animates a video. It is
+            replaced only once the new one is whole.
+        max_frames (int): A longer video is animated by this many evenly spaced frames.
+            (default: :obj:`16`)
+    """
+    out = Path(out)
+    if (suffix := out.suffix.lower()) not in FIGURE_SUFFIXES:
+        raise ValueError(f"{out}: a figure's name must end in one of {' '.join(FIGURE_SUFFIXES)}")
+    if suffix == ".gif":
+        sheet, frames = _prepare(data, k, cuts, up, max_points, seed, max_frames)
+        with atomic_path(out) as path:
+            sheet.animate(frames, path)
+    else:
+        figure = spectrum(data, k, cuts, up, max_points, seed).figure
+        with atomic_path(out) as path:
+            figure.savefig(path, dpi=150)
+    return out
