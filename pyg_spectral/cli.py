@@ -1,9 +1,11 @@
 """The command line. Heavy packages are imported by the commands that need them."""
 
 import argparse
+import ctypes
 import json
 import logging
 import os
+import platform
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -193,8 +195,17 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return args
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands large freed blocks back at once, and each step then faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parse(sys.argv[1:] if argv is None else argv)
+    _keep_freed_memory()
     logger, handler = logging.getLogger("pyg_spectral"), logging.StreamHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)

@@ -192,4 +192,4 @@ def check_labels(data: Data, allowed: range) -> Data:
 
 
 def _progress(items: list[Any], description: str) -> Iterable[Any]:
-    return tqdm(items, description, leave=False, delay=1)
+    return tqdm(items, description, leave=False, delay=1, disable=None)

@@ -15,7 +15,7 @@ from pyg_spectral.nn import (
     SM3DBlock,
 )
 from pyg_spectral.nn.bi_mamba import SelectiveSSM
-from pyg_spectral.nn.geometric import check_choice
+from pyg_spectral.nn.geometric import check_choice, check_positive
 
 LayerChoice = bool | Mapping[str, Any] | Callable[[int], nn.Module]
 
@@ -92,6 +92,7 @@ class SM3DEncoder(nn.Module):
         init_std: float | None = 0.02,
     ) -> None:
         super().__init__()
+        check_positive(depth=depth, embed_channels=embed_channels, state_size=state_size)
         check_choice("variant", variant, "L", "C")
         self.channels, self.embed_channels = channels, embed_channels
         self.state_size, self.init_std = state_size, init_std

@@ -36,7 +36,7 @@ def canonical_videos(
 ) -> tuple[Videos, Tensor]:
     """Checks a model's input and sorts it. Also returns the rows that it was taken from."""
     pos = check_points(pos, dimensions=3)
-    check_features(x, pos.size(0), in_channels)
+    check_features(x, pos, in_channels)
     if time is None:
         raise ValueError("'time' must give each point's frame number; this model takes videos")
     order, ptr, video_ptr = canonical_frames(pos, batch, x, time)

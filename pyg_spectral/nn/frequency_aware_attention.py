@@ -59,7 +59,7 @@ class FrequencyAwareAttention(nn.Module):
         batch: Tensor | None = None,
         geometry: Sequence[STAttentionGeometry] | None = None,
     ) -> Tensor:
-        check_features(x, pos_bands.size(0), self.num_bands * self.channels)
+        check_features(x, pos_bands, self.num_bands * self.channels)
         geometry = geometry or self.geometry(pos_bands, batch)
         updates = []
         for band, features in enumerate(x.split(self.channels, dim=1)):

@@ -1,5 +1,6 @@
 """What the message-passing layers share: graphs from the caller or from coordinates."""
 
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -39,6 +40,16 @@ class GeometricConv(MessagePassing):
         batch_to_ptr(batch, pos)
         check_graphs_apart(edges, batch)
         return Neighborhoods.of_edges(edges, pos.size(0), loops)
+
+    def shared_or_new(self, geometry: Any, pos: Tensor, *arguments: Any) -> Any:
+        """The kernels trust a geometry's indices, so one made for other points is refused."""
+        if geometry is None:
+            return self.geometry(pos, *arguments)
+        if geometry.num_nodes != pos.size(0):
+            raise ValueError(
+                f"'geometry' was made for {geometry.num_nodes} points, not {pos.size(0)}"
+            )
+        return geometry
 
     @property
     def messages_are_watched(self) -> bool:
@@ -89,3 +100,9 @@ def pairwise_distances(pos: Tensor) -> Tensor:
 def check_choice(name: str, value: Any, *choices: Any) -> None:
     if value not in choices:
         raise ValueError(f"'{name}' must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
+def check_positive(**counts: int) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, Integral) or count < 1:
+            raise ValueError(f"'{name}' must be a positive integer, got {count!r}")

@@ -11,6 +11,7 @@ from pyg_spectral.nn.geometric import (
     DISTANCE_FLOOR,
     GeometricConv,
     check_choice,
+    check_positive,
     nearest_others,
     pairwise_distances,
 )
@@ -25,6 +26,7 @@ MAX_NEIGHBORHOOD = 16_384
 
 
 class GSCGeometry(NamedTuple):
+    num_nodes: int
     graph: Neighborhoods  # Each node's own loop comes first.
     reach: Tensor  # Each edge's normalised length.
     edges_by_size: list[Tensor]  # [neighbourhoods, n] edges, for one size n after another.
@@ -84,6 +86,7 @@ class GSCConv(GeometricConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(aggr="sum", **kwargs)
+        check_positive(channels=channels, k=k)
         check_choice("operator", operator, "laplacian", "identity", "lowpass", None)
         check_choice("weighting", weighting, "gaussian", "uniform")
         check_choice("gate", gate, "sigmoid", "product")
@@ -165,7 +168,9 @@ class GSCConv(GeometricConv):
             laplacians[start:stop] = self._local_operators(local).flatten()
             offsets[nodes] = torch.arange(start, stop, edges.size(1) ** 2, device=pos.device)
             start = stop
-        return GSCGeometry(graph, reach, [edges for _, edges in groups], laplacians, offsets)
+        return GSCGeometry(
+            pos.size(0), graph, reach, [edges for _, edges in groups], laplacians, offsets
+        )
 
     def forward(
         self,
@@ -175,18 +180,18 @@ class GSCConv(GeometricConv):
         batch: Tensor | None = None,
         geometry: GSCGeometry | None = None,
     ) -> Tensor:
-        check_features(x, pos.size(0), self.channels)
-        geometry = geometry or self.geometry(pos, edge_index, batch, x)
-        graph, values = geometry.graph, precise(x)
-        injection = (self.alpha * self.geometric_weights(geometry)).to(values.dtype)
+        check_features(x, pos, self.channels)
+        shared = self.shared_or_new(geometry, pos, edge_index, batch, x)
+        graph, values = shared.graph, precise(x)
+        injection = (self.alpha * self.geometric_weights(shared)).to(values.dtype)
         if x.size(0) == 0:
             pooled = torch.cat([values, values], dim=1)
-        elif has_kernel(x) and not (self.messages_are_watched or geometry.laplacians.requires_grad):
+        elif has_kernel(x) and not (self.messages_are_watched or shared.laplacians.requires_grad):
             weights = torch.stack([self.gamma, self.beta, self.gate_weight, self.gate_bias])
             pooled = compensate_and_pool(
                 *(values, weights.to(values.dtype).view(4, 2, -1), injection),
-                *(geometry.laplacians.to(values.dtype), geometry.offsets, graph.source, graph.ptr),
-                *(self.normalize, self.gate == "product", geometry.edges_by_size[-1].size(1)),
+                *(shared.laplacians.to(values.dtype), shared.offsets, graph.source, graph.ptr),
+                *(self.normalize, self.gate == "product", shared.edges_by_size[-1].size(1)),
             )
         else:
             # propagate_type: (x: Tensor, injection: Tensor, geometry: Any, edge_id: OptTensor)
@@ -194,7 +199,7 @@ class GSCConv(GeometricConv):
                 graph.edge_index,
                 x=values,
                 injection=injection,
-                geometry=geometry,
+                geometry=shared,
                 edge_id=graph.edge_id,
             )
         return F.silu(self.lin(self.norm(pooled.to(self.norm.weight.dtype))))
@@ -205,7 +210,9 @@ class GSCConv(GeometricConv):
         return torch.exp(-geometry.reach / (self.sigma.abs() + STD_EPSILON))
 
     def message(self, x_i: Tensor, x_j: Tensor, injection: Tensor, geometry: Any) -> Tensor:
-        difference = x_j - x_i
+        # Unmasked, a loop's two huge opposite gradients would drown a lone node's true one.
+        is_loop = geometry.graph.source == geometry.graph.target
+        difference = (x_j - x_i).masked_fill(is_loop[:, None], 0)
         if self.normalize:
             mean_square = geometry.graph.mean(difference.square().mean(dim=1))
             difference = difference * _inverse_std(mean_square)[:, None]

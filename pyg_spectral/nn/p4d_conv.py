@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.typing import OptTensor
 
-from pyg_spectral.nn.geometric import GeometricConv, check_choice
+from pyg_spectral.nn.geometric import GeometricConv, check_choice, check_positive
 from pyg_spectral.nn.linear import Linear
 from pyg_spectral.nn.point_mlp import PointMLP
 from pyg_spectral.ops.batching import (
@@ -24,6 +24,7 @@ from pyg_spectral.ops.segment import linear_max, segment_max
 
 
 class P4DGeometry(NamedTuple):
+    num_nodes: int
     pools: Neighborhoods  # The edges that share one maximum.
     offset: Tensor  # Each edge's displacement in space, then in time.
     owner: Tensor | None  # Each pool's anchor, where anchors sum several pools.
@@ -74,6 +75,7 @@ class P4DConv(GeometricConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(aggr=None, **kwargs)
+        check_positive(max_neighbors=max_neighbors)
         check_choice("temporal_aggr", temporal_aggr, "max", "sum")
         if kernel_size < 1 or kernel_size % 2 == 0:
             raise ValueError(f"'kernel_size' must be odd, got {kernel_size}")
@@ -86,7 +88,7 @@ class P4DConv(GeometricConv):
         self.kernel_size, self.temporal_aggr = kernel_size, temporal_aggr
         self.shown = "radius", "max_neighbors", "kernel_size", "temporal_aggr", "pos_channels"
 
-        def embedding(width: int) -> nn.Module:
+        def embedding(width: int) -> Any:
             if isinstance(out_channels, int):
                 return Linear(width, out_channels, bias=False)
             return PointMLP([width, out_channels[0]])
@@ -118,9 +120,9 @@ class P4DConv(GeometricConv):
         if self.temporal_aggr == "max" or self.kernel_size == 1:
             merged = balls.ptr[:: self.kernel_size].contiguous()
             pools = Neighborhoods(balls.source, ptr_to_batch(merged, len(offset)), merged)
-            return P4DGeometry(pools, offset, None, len(anchors))
+            return P4DGeometry(pos.size(0), pools, offset, None, len(anchors))
         owner = torch.arange(len(centres), device=pos.device) // self.kernel_size
-        return P4DGeometry(balls, offset, owner, len(anchors))
+        return P4DGeometry(pos.size(0), balls, offset, owner, len(anchors))
 
     @torch.compiler.disable
     def geometry(
@@ -133,7 +135,8 @@ class P4DConv(GeometricConv):
         anchors: Tensor | None = None,
     ) -> P4DGeometry:
         """The balls and their displacements. ``x`` only tells coincident points apart."""
-        pos, nodes = check_points(pos), pos.size(0)
+        pos = check_points(pos)
+        nodes = pos.size(0)
         if pos.size(1) > self.pos_channels:
             raise ValueError(
                 f"For {pos.size(1)}-dimensional 'pos', pass pos_channels={pos.size(1)}"
@@ -150,12 +153,12 @@ class P4DConv(GeometricConv):
         step = torch.sub(*graph.ends(time, time))
         offset = torch.cat([torch.sub(*graph.ends(pos, pos)), step[:, None]], dim=1)
         if self.temporal_aggr == "max":
-            return P4DGeometry(graph, offset, None, nodes)
+            return P4DGeometry(pos.size(0), graph, offset, None, nodes)
         order, ptr, _ = Frames.of(offset, graph.target, step)
         edge_id = None if graph.edge_id is None else graph.edge_id[order]
         pools = Neighborhoods(graph.source[order], ptr_to_batch(ptr, len(order)), ptr, edge_id)
         owner = nn.functional.pad(graph.target, (0, 1))[ptr[:-1]]
-        return P4DGeometry(pools, offset[order], owner, nodes)
+        return P4DGeometry(pos.size(0), pools, offset[order], owner, nodes)
 
     def forward(
         self,
@@ -167,10 +170,10 @@ class P4DConv(GeometricConv):
         anchors: Tensor | None = None,
         geometry: P4DGeometry | None = None,
     ) -> Tensor:
-        check_features(x, pos.size(0), self.in_channels)
-        geometry = geometry or self.geometry(pos, edge_index, batch, x, time, anchors)
-        pools = geometry.pools
-        offset = geometry.offset.to(next(self.parameters()).dtype)
+        check_features(x, pos, self.in_channels)
+        shared = self.shared_or_new(geometry, pos, edge_index, batch, x, time, anchors)
+        pools = shared.pools
+        offset = shared.offset.to(next(self.parameters()).dtype)
         if self.mlp is None and not self.messages_are_watched:
             weight = self.embed_offset.weight
             if x is not None and self.embed_features is not None:
@@ -186,8 +189,8 @@ class P4DConv(GeometricConv):
                 pool_ptr=pools.ptr,
                 edge_id=pools.edge_id,
             )
-        if geometry.owner is not None:
-            out = out.new_zeros(geometry.num_anchors, out.size(1)).index_add(0, geometry.owner, out)
+        if shared.owner is not None:
+            out = out.new_zeros(shared.num_anchors, out.size(1)).index_add(0, shared.owner, out)
         return out if edge_index is None or anchors is None else out[anchors]
 
     def message(self, x_j: OptTensor, offset: Tensor) -> Tensor:

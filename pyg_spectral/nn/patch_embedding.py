@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pyg_spectral.nn.geometric import check_positive
 from pyg_spectral.nn.linear import Linear
 from pyg_spectral.nn.point_mlp import NormReLU, PointMLP
 from pyg_spectral.ops.batching import check_features, check_not_empty, check_points
@@ -44,6 +45,7 @@ class PatchEmbedding(nn.Module):
         hidden_channels: int = 128,
     ) -> None:
         super().__init__()
+        check_positive(channels=channels, num_patches=num_patches, patch_size=patch_size)
         self.in_channels, self.num_patches, self.patch_size = in_channels, num_patches, patch_size
         self.point_mlp = PointMLP([3 + in_channels, hidden_channels], bias=True)
         self.lin_point = Linear(hidden_channels, 2 * hidden_channels)
@@ -61,7 +63,7 @@ class PatchEmbedding(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """The centred patches :math:`(B, P, K, 3 + F)` and their centres :math:`(B, P, 3)`."""
         pos = check_points(pos, dimensions=3)
-        check_features(x, pos.size(0), self.in_channels)
+        check_features(x, pos, self.in_channels)
         order, ptr, _ = canonical_frames(pos, batch, x)
         check_not_empty(ptr)
         pos, clouds = pos.index_select(0, order), ptr.numel() - 1

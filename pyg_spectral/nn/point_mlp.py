@@ -3,20 +3,17 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pyg_spectral.nn.linear import Linear
+from pyg_spectral.ops.norm import batch_norm_relu
 
 
 class NormReLU(nn.BatchNorm1d):
     """Batch norm, then ReLU. A batch of one row, which has no variance, uses the running one."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.training and x.size(0) > 1:
-            return super().forward(x).relu_()
-        statistics = self.running_mean, self.running_var
-        return F.batch_norm(x, *statistics, self.weight, self.bias, eps=self.eps).relu_()
+        return batch_norm_relu(x, self, self.training and x.size(0) > 1)
 
 
 class PointMLP(nn.Sequential):

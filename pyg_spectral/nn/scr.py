@@ -5,7 +5,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pyg_spectral.nn.geometric import DISTANCE_FLOOR, GeometricConv, check_choice, nearest_others
+from pyg_spectral.nn.geometric import (
+    DISTANCE_FLOOR,
+    GeometricConv,
+    check_choice,
+    check_positive,
+    nearest_others,
+)
 from pyg_spectral.nn.spectral_gate import SpectralGate
 from pyg_spectral.ops.batching import Padding, batch_to_ptr, check_features, check_points
 from pyg_spectral.ops.conv import token_conv
@@ -20,6 +26,7 @@ class Diffusion(NamedTuple):
 
 
 class SCRGeometry(NamedTuple):
+    num_nodes: int
     diffusion: Diffusion | None
     sequences: Padding | None
     spectrum: Any  # What the subclass's spectral path needs.
@@ -50,6 +57,7 @@ class SCR(GeometricConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(aggr="sum", **kwargs)
+        check_positive(channels=channels, k=k)
         check_choice("spatial", spatial, "graph", "sequence", None)
         self.group_size = group_size or _default_group_size(channels)
         if channels % self.group_size:
@@ -104,7 +112,7 @@ class SCR(GeometricConv):
             diffusion = Diffusion(graph, graph.normalize(weight))
         if self.spatial == "sequence":
             sequences = Padding.of(batch_to_ptr(batch, pos))
-        return SCRGeometry(diffusion, sequences, spectrum)
+        return SCRGeometry(pos.size(0), diffusion, sequences, spectrum)
 
     def diffuse(self, x: Tensor, diffusion: Any) -> Tensor:
         graph, weight = diffusion
@@ -136,8 +144,8 @@ class SCR(GeometricConv):
         batch: Tensor | None = None,
         geometry: SCRGeometry | None = None,
     ) -> Tensor:
-        check_features(x, pos.size(0), self.channels)
-        geometry = geometry or self.geometry(pos, edge_index, batch, x)
-        local = self.spatial_path(x, geometry)
-        out = x.addcmul(local, self.spectral_path(x, geometry)) if self.spectral else x + local
+        check_features(x, pos, self.channels)
+        shared = self.shared_or_new(geometry, pos, edge_index, batch, x)
+        local = self.spatial_path(x, shared)
+        out = x.addcmul(local, self.spectral_path(x, shared)) if self.spectral else x + local
         return self.norm(out.to(self.norm.weight.dtype))

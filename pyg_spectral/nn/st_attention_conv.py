@@ -10,7 +10,7 @@ from torch_geometric.utils import softmax
 
 from pyg_spectral.nn.geometric import GeometricConv
 from pyg_spectral.nn.linear import Linear
-from pyg_spectral.ops.attention import attention
+from pyg_spectral.ops.attention import displacement_attention
 from pyg_spectral.ops.batching import (
     Padding,
     batch_to_ptr,
@@ -26,8 +26,8 @@ from pyg_spectral.ops.segment import segment_mean
 class STAttentionGeometry(NamedTuple):
     """A graph with each edge's displacement, or the clouds with each point's from its centroid."""
 
-    graph: Neighborhoods | None
-    clouds: Padding | None
+    num_nodes: int
+    links: Neighborhoods | Padding
     displacement: Tensor
 
 
@@ -93,10 +93,10 @@ class STAttentionConv(GeometricConv):
             pos = F.pad(pos, (0, self.pos_channels - pos.size(1)))
         if edge_index is not None:
             graph = self.given_graph(edge_index, pos, batch, loops="keep")
-            return STAttentionGeometry(graph, None, torch.sub(*graph.ends(pos, pos)))
+            return STAttentionGeometry(pos.size(0), graph, torch.sub(*graph.ends(pos, pos)))
         ptr = batch_to_ptr(batch, pos)
         centroids = segment_mean(pos, ptr).index_select(0, ptr_to_batch(ptr, pos.size(0)))
-        return STAttentionGeometry(None, Padding.of(ptr), pos - centroids)
+        return STAttentionGeometry(pos.size(0), Padding.of(ptr), pos - centroids)
 
     def forward(
         self,
@@ -106,25 +106,25 @@ class STAttentionConv(GeometricConv):
         batch: Tensor | None = None,
         geometry: STAttentionGeometry | None = None,
     ) -> Tensor:
-        check_features(x, pos.size(0), self.channels)
-        graph, clouds, displacement = geometry or self.geometry(pos, edge_index, batch)
-        query, key, value = self.lin_qkv(x).unflatten(1, (3, self.heads, -1)).unbind(1)
-        shift = self.lin_pos(displacement.to(self.lin_out.weight.dtype))[:, None]
-        if graph is not None:
+        check_features(x, pos, self.channels)
+        _, links, displacement = self.shared_or_new(geometry, pos, edge_index, batch)
+        qkv = self.lin_qkv(x).unflatten(1, (3, self.heads, -1))
+        shift = self.lin_pos(displacement.to(self.lin_out.weight.dtype))
+        if isinstance(links, Padding):
+            out = displacement_attention(qkv, shift, links)
+        else:
+            query, key, value = qkv.unbind(1)
             # propagate_type: (query: Tensor, key: Tensor, value: Tensor, shift: Tensor,
             #                  edge_id: OptTensor)
             out = self.propagate(
-                graph.edge_index,
+                links.edge_index,
                 query=query,
                 key=key,
                 value=value,
                 shift=shift,
-                edge_id=graph.edge_id,
+                edge_id=links.edge_id,
             )
-        else:
-            # The weights sum to one, so the query's own position can be taken off afterwards.
-            out = attention(query, key, value + shift, clouds) - shift
-        return F.gelu(self.lin_out(out.flatten(1).to(query.dtype)))
+        return F.gelu(self.lin_out(out.flatten(1).to(qkv.dtype)))
 
     def message(
         self,
@@ -136,4 +136,4 @@ class STAttentionConv(GeometricConv):
         size_i: int,
     ) -> Tensor:
         scores = precise(query_i * key_j).sum(dim=-1) * query_i.size(-1) ** -0.5
-        return softmax(scores, index, num_nodes=size_i)[..., None] * (value_j + shift)
+        return softmax(scores, index, num_nodes=size_i)[..., None] * (value_j + shift[:, None])

@@ -3,12 +3,30 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_spectral.ops.batching import Padding
+from pyg_spectral.ops.batching import Padding, counts_to_ptr
+from pyg_spectral.ops.cpu import attention as cpu
+from pyg_spectral.ops.dispatch import has_kernel, precise, register_differentiable
 
 
-def attention(query: Tensor, key: Tensor, value: Tensor, clouds: Padding) -> Tensor:
-    """Scaled dot-product attention over ``[points, heads, width]``."""
-    mask = clouds.mask()
-    padded = (clouds.pad(x).transpose(1, 2) for x in (query, key, value))
-    out = F.scaled_dot_product_attention(*padded, None if mask is None else mask[:, None, None])
-    return clouds.unpad(out.transpose(1, 2))
+def _shapes(qkv: Tensor, shift: Tensor, ptr: Tensor) -> list[Tensor]:
+    points, _, heads, width = qkv.shape
+    return [*(qkv.new_empty(points, heads, width) for _ in range(2)), qkv.new_empty(heads, points)]
+
+
+_attend = register_differentiable("attention", cpu.attend, cpu.attend_backward, _shapes, 2)
+
+
+def displacement_attention(qkv: Tensor, shift: Tensor, clouds: Padding) -> Tensor:
+    """Attention over the values ``v_j + shift_j - shift_i``, for ``[points, 3, heads, width]``.
+
+    The weights sum to one, so the query's own shift can be taken off afterwards.
+    """
+    if has_kernel(qkv):
+        qkv = precise(qkv)
+        return _attend(qkv, shift.to(qkv.dtype), counts_to_ptr(clouds.sizes))
+    (query, key, value), shift, mask = qkv.unbind(1), shift[:, None], clouds.mask()
+    query, key, value = (clouds.pad(x).transpose(1, 2) for x in (query, key, value + shift))
+    out = F.scaled_dot_product_attention(
+        query, key, value, None if mask is None else mask[:, None, None]
+    )
+    return clouds.unpad(out.transpose(1, 2)) - shift

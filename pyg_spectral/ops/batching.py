@@ -27,7 +27,10 @@ def check_points(pos: Tensor, name: str = "pos", dimensions: int | None = None) 
     return pos
 
 
-def check_features(x: Tensor | None, rows: int, channels: int) -> None:
+def check_features(x: Tensor | None, pos: Tensor, channels: int) -> None:
+    if not isinstance(pos, Tensor):
+        raise ValueError(f"'pos' must hold the points' coordinates, got {type(pos).__name__}")
+    rows = pos.size(0)
     if x is None and channels == 0:
         return
     if x is None or x.shape != (rows, channels):
@@ -146,10 +149,12 @@ class Frames(NamedTuple):
         if time.is_floating_point() and (time == time.round()).all():
             time = time.long()
         time = check_index(time, rows, "time")
-        first, last = time.aminmax()
-        key = time - first
+        first, last = torch.stack(time.aminmax()).tolist()
+        key, span = time - first, last - first + 1
+        if span * ptr.numel() >= 1 << 63:  # Time stamps: their ranks do as well, and fit.
+            key, span = time.unique(return_inverse=True)[1], rows
         if batch is not None:
-            key = key + batch * (last - first + 1)
+            key = key + batch.long() * span
         if (key[1:] < key[:-1]).any():
             key, order = key.sort(stable=True)
         frame_ptr = counts_to_ptr(key.unique_consecutive(return_counts=True)[1])

@@ -1,5 +1,7 @@
 """Short grouped convolutions along a sequence of tokens."""
 
+from typing import Any
+
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -11,7 +13,7 @@ _conv = register_differentiable(
 )
 
 
-def token_conv(x: Tensor, weight: Tensor, bias: Tensor, silu: bool = False) -> Tensor:
+def token_conv(x: Tensor, weight: Tensor, bias: Any, silu: bool = False) -> Tensor:
     """Convolves ``[batch, length, channels]`` with a grouped ``Conv1d``'s weights.
 
     The length is kept by zeros, with the larger share on the right. The result is

@@ -1,3 +1,58 @@
-from torch.nn.functional import linear
+"""Matrix products at the CPU's full rate.
 
-__all__ = ["linear"]
+torch multiplies float32 through MKL, which leaves AVX-512 unused on AMD processors. oneDNN, which
+torch also ships, is twice as fast there.
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from llvmlite.binding import get_host_cpu_name
+from torch import Tensor
+
+from pyg_spectral.ops.dispatch import has_kernel
+
+_ONEDNN_IS_FASTER = (
+    get_host_cpu_name().startswith("znver")
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and torch.backends.mkldnn.is_available()
+)
+# oneDNN compiles code for each new shape, which a small product does not repay.
+_SMALLEST_PRODUCT = 1 << 20
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        if not (weight.is_contiguous() or weight.T.is_contiguous()):
+            weight = weight.contiguous()
+        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        grad_x = linear(grad, weight.T) if ctx.needs_input_grad[0] else None
+        grad, x, grad_weight = grad.flatten(0, -2), x.flatten(0, -2), None
+        if ctx.needs_input_grad[1]:  # The first factor is copied, so it is the narrower one.
+            grad_weight = (
+                linear(grad.T, x.T) if grad.size(1) <= x.size(1) else linear(x.T, grad.T).T
+            )
+        return grad_x, grad_weight, grad.sum(dim=0) if ctx.needs_input_grad[2] else None
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``torch.nn.functional.linear``."""
+    if (
+        _ONEDNN_IS_FASTER
+        and not torch.compiler.is_compiling()
+        and has_kernel(x)
+        and x.dim() > 1
+        and x.dtype == weight.dtype == torch.float32
+        and x.size(-1) == weight.size(1)
+        and x.numel() * weight.size(0) >= _SMALLEST_PRODUCT
+        and not torch.is_autocast_enabled("cpu")
+    ):
+        return _Product.apply(x, weight, bias)
+    return F.linear(x, weight, bias)

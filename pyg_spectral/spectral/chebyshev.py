@@ -95,6 +95,8 @@ def chebyshev_filter(
     if x.dim() != 2:
         raise ValueError(f"'x' must have shape [nodes, channels], got {list(x.shape)}")
     nodes, x = x.size(0), precise(x)
+    if nodes == 0:
+        return x
     ptr = batch_to_ptr(batch, x).cpu()
     check_graphs_apart(edge_list(edge_index, nodes), batch)
     entries, values = laplacian(edge_index, nodes, edge_weight, normalization)

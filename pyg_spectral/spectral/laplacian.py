@@ -29,6 +29,7 @@ def adjacency_matrix(edges: Tensor, weight: Tensor | None, num_nodes: int) -> sp
 
 
 def laplacian_matrix(adjacency: sparse.csr_array, normalization: str | None) -> sparse.csr_array:
+    adjacency = adjacency - sparse.diags_array(adjacency.diagonal(), shape=adjacency.shape)
     degree = adjacency.sum(axis=1)
     matrix = sparse.csr_array(sparse.diags_array(degree, shape=adjacency.shape) - adjacency)
     if normalization == "sym":
@@ -59,7 +60,7 @@ def laplacian(
     r"""The Laplacian :math:`D - W`, or :math:`D^{-1/2} (D - W) D^{-1/2}` with :obj:`"sym"`.
 
     An edge in either direction links both nodes, with the larger weight if both are given.
-    An isolated node has frequency zero.
+    Self-loops are ignored, and an isolated node has frequency zero.
 
     Args:
         edge_index (Tensor or SparseTensor): The graph, in any of PyG's forms.

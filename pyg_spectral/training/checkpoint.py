@@ -33,7 +33,7 @@ class Card(Section):
     model: Model
     classes: list[str]
     label_values: list[int]
-    categories: dict[str, Category] = {}
+    categories: dict[str, Category]
     preprocessing: Preprocessing
     recipe: Recipe
     data_fingerprint: str
@@ -127,7 +127,7 @@ def load_weights(model: nn.Module, path: Path, prefixes: tuple[str, ...] = ("",)
         shapes = [list(side[name].shape) if name in side else "absent" for side in (stored, own)]
         if shapes[0] != shapes[1]:
             raise ValueError(
-                f"{path} does not fit: '{name}' is {shapes[0]} there and {shapes[1]} in the model"
+                f"{path} does not fit the model: '{name}' is {shapes[0]}, not {shapes[1]}"
             )
     model.load_state_dict(stored, strict=False)
 

@@ -147,7 +147,8 @@ def summarize(scores: Scores) -> str:
     if "chamfer" in scores:
         return f"Chamfer distance {scores['chamfer']:.5f}"
     if "folds" in scores:
-        text = f"accuracy {scores['accuracy']:.1%} +/- {scores['accuracy_std']:.1%} over {len(scores['folds'])} folds"
+        text = f"accuracy {scores['accuracy']:.1%} +/- {scores['accuracy_std']:.1%}"
+        text += f" over {len(scores['folds'])} folds"
     else:
         names = {
             "miou": "mIoU",
@@ -160,5 +161,6 @@ def summarize(scores: Scores) -> str:
         )
         text += f" on {scores['samples']:,} samples"
     if "accuracy_unpadded" in scores:
-        text += f" ({scores['accuracy_unpadded']:.1%} on the {scores['samples_unpadded']:,} that fill a clip)"
+        share, count = scores["accuracy_unpadded"], scores["samples_unpadded"]
+        text += f" ({share:.1%} on the {count:,} that fill a clip)"
     return text + (f", with voting over {scores['votes']} views" if "votes" in scores else "")

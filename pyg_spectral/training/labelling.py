@@ -45,7 +45,7 @@ def _samples(
 
 
 def _targets(names: list[Path], out: Path) -> list[Path]:
-    """Output paths without suffixes. Inputs that would share one get their suffix, then a number."""
+    """Output paths without suffixes. Names that would clash keep theirs, or get a number."""
     for rename in (
         lambda i, n: n.with_suffix(""),
         lambda i, n: n.with_name(f"{n.stem}_{n.suffix[1:]}"),

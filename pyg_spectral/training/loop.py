@@ -60,7 +60,9 @@ def _describe(recipe: Recipe, dataset: Any, found: Survey) -> Card:
 
 
 def _merit(scores: Scores) -> float:
-    return -scores["chamfer"] if "chamfer" in scores else scores.get("miou", scores["accuracy"])
+    if "chamfer" in scores:
+        return -scores["chamfer"]
+    return scores["miou" if "miou" in scores else "accuracy"]
 
 
 class _Run:

@@ -33,7 +33,7 @@ class Muon(torch.optim.AdamW):
     """
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             by_shape = defaultdict(list)
             for weight in group["params"] if group.get("muon") else ():

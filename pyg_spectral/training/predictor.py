@@ -134,7 +134,7 @@ class Predictor:
             for selection in (
                 covering_selections(scene, steps)
                 if per_point
-                else whole_selections(scene, steps, vote)
+                else whole_selections(scene, steps, rng)
             ):
                 view = render(scene, selection, steps, self.card.recipe.augment, rng)
                 weights = (

@@ -49,7 +49,7 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= (
             _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
@@ -84,7 +84,7 @@ def open_run(folder: Path, card: Card) -> tuple[Card, State]:
             *(folder / n for n in (WEIGHTS, STATE, METRICS, RESULTS) if (folder / n).exists()),
         ]:
             raise ValueError(
-                f"{folder} already holds {taken[0].name}, which is not of this run. Use a new folder."
+                f"{folder} holds the {taken[0].name} of another run. Use a new folder."
             )
         return card, State()
     _check_same_run(folder, card)
@@ -128,7 +128,8 @@ def save(folder: Path, card: Card, state: State) -> None:
         write_text(folder / METRICS, "".join(json.dumps(row) + "\n" for row in state.history))
     except OSError as error:
         raise OSError(
-            f"Cannot write to {folder}: {error.strerror}. The last checkpoint is whole, and the same command resumes."
+            f"Cannot write to {folder}: {error.strerror}. "
+            "The last checkpoint is whole, and the same command resumes."
         ) from error
 
 

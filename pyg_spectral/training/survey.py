@@ -29,7 +29,7 @@ def _tile_sizes(scene: Scene, points: int, rng: np.random.Generator) -> list[flo
 
 
 def _fit(dataset: Any, steps: Preprocessing) -> Preprocessing:
-    """Settles the up axis, the features' scales and the tiles' size, so that units do not matter."""
+    """Settles the up axis, the features' scales and the tiles' size, in the data's own units."""
     up, features = steps.up or dataset.up or "z", steps.features
     if features == "auto":
         features = [name for name in ("x", "rgb") if name in dataset[0]]
@@ -41,7 +41,8 @@ def _fit(dataset: Any, steps: Preprocessing) -> Preprocessing:
         rows.append([scene.feature(name, chosen, np.eye(3)) for name in features])
         if steps.tile_points and not steps.tile_size:
             sizes += _tile_sizes(scene, steps.tile_points, rng)
-    mean, std = [], []
+    mean: list[float] = []
+    std: list[float] = []
     for name, parts in zip(features, zip(*rows, strict=True), strict=True):
         values = np.concatenate(parts, dtype=np.float64)
         if name == "normal":  # Turning a normal must stay a rotation.
@@ -67,7 +68,8 @@ def survey(dataset: Any, recipe: Recipe) -> Survey:
     if recipe.preprocess.clip_length > 1 and "time" not in dataset[0]:
         raise ValueError("The recipe is for videos, but the data are single clouds")
     steps, task = _fit(dataset, recipe.preprocess), recipe.model.task
-    visits, counts = np.ones(len(dataset), np.int64), np.zeros(dataset.num_classes, np.int64)
+    visits: ndarray = np.ones(len(dataset), np.int64)
+    counts = np.zeros(dataset.num_classes, np.int64)
     categories = set()
     if task == "segmentation" or (task == "classification" and recipe.train.class_weights):
         for index, data in enumerate(dataset):

@@ -68,7 +68,7 @@ def render(
         x = np.concatenate([scene.feature(name, rows, rotation) for name in steps.features], axis=1)
         if x.shape[1] != len(steps.feature_mean):
             raise ValueError(
-                f"the model takes {len(steps.feature_mean)} feature channels, and the sample has {x.shape[1]}"
+                f"the model takes {len(steps.feature_mean)} features, not {x.shape[1]}"
             )
         x = ((x - steps.feature_mean) / steps.feature_std).astype(np.float32)
     return View(x, pos.T.astype(np.float32, order="C"), time, rows, scene.category)
@@ -136,14 +136,18 @@ def _window(rows: ndarray, count: int, index: int) -> ndarray:
     return rows if len(rows) <= count else rows[(index * count + np.arange(count)) % len(rows)]
 
 
-def whole_selections(scene: Scene, steps: Preprocessing, vote: int = 0) -> Iterator[Selection]:
-    """One subset for each clip. A short video repeats its last frame."""
+def whole_selections(
+    scene: Scene, steps: Preprocessing, rng: Generator | None
+) -> Iterator[Selection]:
+    """One subset for each clip, random for a vote. A short video repeats its last frame."""
     subsets = []
     for frame in range(scene.num_frames):
         rows = np.arange(*scene.ptr[frame : frame + 2])
         if steps.fps_points:
-            rows = _farthest(scene, rows, max(steps.fps_points, steps.num_points))
-        subsets.append(_window(rows, steps.num_points, vote))
+            rows = _farthest(scene, rows, steps.num_points if rng is None else steps.fps_points)
+        subsets.append(
+            rows[: steps.num_points] if rng is None else _draw(rows, steps.num_points, rng)
+        )
     for start in _clip_starts(scene, steps.clip_length, steps.clip_stride):
         frames = range(start, start + steps.clip_length, steps.frame_stride)
         yield Selection([subsets[min(frame, len(subsets) - 1)] for frame in frames])

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, helper, scratch
+from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, helper, matrix
 from pyg_spectral.ops.cpu.simd import LANES, full, lane_sum, load, store
 
 _MAX_SWEEPS = 100
@@ -107,9 +107,8 @@ def _diagonalize(diagonal: ndarray, beside: ndarray, vectors: ndarray, tolerance
 @Kernel
 def _solve(task: int, matrices: ndarray, values: ndarray, rows: ndarray) -> None:
     size = matrices.shape[1]
-    per_row = (size + LANES - 1) // LANES
-    room = scratch(matrices, (2 * size + 1) * per_row).reshape(2 * size + 1, per_row * LANES)
-    a, product, w = room[:size], room[size : 2 * size], room[2 * size :]
+    a, product = matrix(matrices, size, size), matrix(matrices, size, size)
+    w = matrix(matrices, 1, size)
     diagonal, beside = np.empty(size), np.empty(size)
     for i in range(size):
         for c in range(0, size, LANES):

@@ -6,7 +6,15 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, allocator, blocks, helper, scratch
+from pyg_spectral.ops.cpu.runtime import (
+    Kernel,
+    accumulate,
+    allocator,
+    blocks,
+    helper,
+    matrix,
+    scratch,
+)
 from pyg_spectral.ops.cpu.simd import LANES, full, lane_sum, load, sigmoid, sqrt, store
 
 NORM_EPSILON = 1e-5
@@ -115,7 +123,7 @@ def _forward(
 ) -> None:
     width, size = w1.shape
     rows = 2 * (size + width) + 1
-    tiles = _carve(scratch(x, rows * _TILE).reshape(rows, _GROUPS_PER_TILE), size, width)
+    tiles = _carve(matrix(x, rows, _GROUPS_PER_TILE), size, width)
     stop = min((task + 1) * _GROUPS_PER_TASK, len(x))
     for start in range(task * _GROUPS_PER_TASK, stop, _GROUPS_PER_TILE):
         _read(x, start, tiles[0])
@@ -139,7 +147,7 @@ def _backward(
 ) -> None:
     width, size = w1.shape
     rows = 3 * (size + width) + 1
-    room = scratch(x, rows * _TILE).reshape(rows, _GROUPS_PER_TILE)
+    room = matrix(x, rows, _GROUPS_PER_TILE)
     grads, tiles = room[:size], _carve(room[size + width :], size, width)
     d_hidden, sums = room[size : size + width], scratch(x, grad_parameters.shape[1])
     inputs, normed, inverse_std, hidden, outputs = tiles

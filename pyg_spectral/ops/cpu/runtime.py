@@ -59,6 +59,13 @@ def scratch(like: Any, rows: int) -> Any:
     return room[skip : skip + rows * LANES].reshape(rows, LANES)
 
 
+@allocator
+def matrix(like: Any, rows: int, columns: int) -> Any:
+    """Zeroed room whose rows are padded to whole vectors."""
+    vectors = (columns + LANES - 1) // LANES
+    return scratch(like, rows * vectors).reshape(rows, vectors * LANES)
+
+
 def blocks(size: int, block: int = LANES) -> int:
     return -(-size // block)
 

@@ -6,10 +6,12 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, blocks, helper
+from pyg_spectral.ops.cpu.matmul import multiply
+from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, blocks, helper, matrix
 from pyg_spectral.ops.cpu.simd import LANES, full, lane, load, store, where
 
 _SEGMENTS_PER_TASK = 8
+_ROWS_AT_ONCE, _PANEL = 32, 2 * LANES
 _GRADIENT_PARTS = 8
 _EXACT_OFFSETS = 1 << 24
 
@@ -17,8 +19,8 @@ _EXACT_OFFSETS = 1 << 24
 @helper
 def _challenge(best: Any, winner: Any, value: Any, offset: Any) -> tuple[Any, Any]:
     """A NaN wins and stays, so that a diverged model shows."""
-    holds = value <= where(best == best, best, offset + np.inf)
-    return where(holds, best, value), where(holds, winner, offset)
+    wins = where(value == value, value, offset + np.inf) > best
+    return where(wins, value, best), where(wins, offset, winner)
 
 
 @Kernel
@@ -45,37 +47,26 @@ def argmax(x: Tensor, ptr: Tensor) -> Tensor:
 def _linear_max(
     task: int, x: ndarray, panels: ndarray, ptr: ndarray, out: ndarray, winners: ndarray
 ) -> None:
-    """Four rows meet two vectors of weights at a time, which keeps the products in registers."""
+    products = matrix(x, _ROWS_AT_ONCE, _PANEL)
     segments = range(task * _SEGMENTS_PER_TASK, min((task + 1) * _SEGMENTS_PER_TASK, len(out)))
     for panel in range(len(panels)):
         for segment in segments:
             start, size = ptr[segment], ptr[segment + 1] - ptr[segment]
+            # Two independent chains of comparisons keep the processor busy.
             best_a = best_b = full(x, -np.inf if size else 0)
-            winner_a = winner_b = full(x, 0)
-            for offset in range(0, size, 4):
-                o1, o2, o3 = (
-                    min(offset + 1, size - 1),
-                    min(offset + 2, size - 1),
-                    min(offset + 3, size - 1),
-                )
-                r0, r1 = np.uint64(start + offset), np.uint64(start + o1)
-                r2, r3 = np.uint64(start + o2), np.uint64(start + o3)
-                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = full(x, 0)
-                for f in range(x.shape[1]):
-                    a, b = load(panels, (panel, f, 0)), load(panels, (panel, f, LANES))
-                    a0, b0 = a0 + a * x[r0, f], b0 + b * x[r0, f]
-                    a1, b1 = a1 + a * x[r1, f], b1 + b * x[r1, f]
-                    a2, b2 = a2 + a * x[r2, f], b2 + b * x[r2, f]
-                    a3, b3 = a3 + a * x[r3, f], b3 + b * x[r3, f]
-                best_a, winner_a = _challenge(best_a, winner_a, a0, full(x, offset))
-                best_b, winner_b = _challenge(best_b, winner_b, b0, full(x, offset))
-                best_a, winner_a = _challenge(best_a, winner_a, a1, full(x, o1))
-                best_b, winner_b = _challenge(best_b, winner_b, b1, full(x, o1))
-                best_a, winner_a = _challenge(best_a, winner_a, a2, full(x, o2))
-                best_b, winner_b = _challenge(best_b, winner_b, b2, full(x, o2))
-                best_a, winner_a = _challenge(best_a, winner_a, a3, full(x, o3))
-                best_b, winner_b = _challenge(best_b, winner_b, b3, full(x, o3))
-            c = panel * 2 * LANES
+            winner_a = winner_b = offset = full(x, 0)
+            for first in range(start, start + size, _ROWS_AT_ONCE):
+                rows = min(_ROWS_AT_ONCE, start + size - first)
+                multiply(products, x[first:], panels[panel], rows, x.shape[1], False)
+                for row in range(rows):
+                    best_a, winner_a = _challenge(
+                        best_a, winner_a, load(products, (row, 0)), offset
+                    )
+                    best_b, winner_b = _challenge(
+                        best_b, winner_b, load(products, (row, LANES)), offset
+                    )
+                    offset += 1
+            c = panel * _PANEL
             store(out, (segment, c), best_a)
             store(out, (segment, c + LANES), best_b)
             store(winners, (segment, c), winner_a)
@@ -107,9 +98,9 @@ def _linear_max_backward(
 
 def linear_max(x: Tensor, weight: Tensor, ptr: Tensor, input_grad: bool) -> list[Tensor]:
     channels, features = weight.shape
-    panels = weight.new_zeros(blocks(channels, 2 * LANES) * 2 * LANES, features)
+    panels = weight.new_zeros(blocks(channels, _PANEL) * _PANEL, features)
     panels[:channels] = weight
-    panels = panels.view(-1, 2 * LANES, features).transpose(1, 2)
+    panels = panels.view(-1, _PANEL, features).transpose(1, 2)
     out, winners = (x.new_empty(ptr.numel() - 1, channels) for _ in range(2))
     tasks, work = blocks(len(out), _SEGMENTS_PER_TASK), x.numel() * len(panels)
     _linear_max(tasks, work, x, panels, ptr, out, winners)

@@ -33,7 +33,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(lane, LANES))
 
 
-def _splat(builder: Any, scalar: Any) -> Any:
+def emit_splat(builder: Any, scalar: Any) -> Any:
     blank = ir.VectorType(scalar.type, LANES)(ir.Undefined)
     first = builder.insert_element(blank, scalar, _INT32(0))
     return builder.shuffle_vector(first, blank, ir.VectorType(_INT32, LANES)(None))
@@ -42,7 +42,7 @@ def _splat(builder: Any, scalar: Any) -> Any:
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, dtype: Any) -> Any:
     if isinstance(given, Vector):
         return value
-    return _splat(builder, context.cast(builder, value, given, dtype))
+    return emit_splat(builder, context.cast(builder, value, given, dtype))
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -62,14 +62,14 @@ def _constant(like: Any, value: float) -> Any:
     return like.type([value] * LANES)
 
 
-def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return _call(builder, f"llvm.fmuladd.{_suffix(a.type)}", a.type, a, b, c)
 
 
 def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
     total = _constant(x, coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
-        total = _fma(builder, total, x, _constant(x, coefficient))
+        total = emit_fma(builder, total, x, _constant(x, coefficient))
     return total
 
 
@@ -119,7 +119,7 @@ for _name, _emit in {
 }.items():
     _define_binary(getattr(operator, _name), _emit)
     _define_binary(getattr(operator, f"i{_name}"), _emit)
-for _name, _symbol in {"lt": "<", "le": "<=", "eq": "=="}.items():
+for _name, _symbol in {"gt": ">", "le": "<=", "eq": "=="}.items():
     _define_binary(
         getattr(operator, _name),
         lambda builder, a, b, symbol=_symbol: builder.fcmp_ordered(symbol, a, b),
@@ -139,7 +139,7 @@ def _locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any,
     vector_type = context.get_value_type(Vector(kind.dtype))
     remaining = builder.sub(builder.extract_value(array.shape, kind.ndim - 1), index[-1])
     lanes = ir.VectorType(_INT32, LANES)(list(range(LANES)))
-    inside = builder.icmp_signed("<", lanes, _splat(builder, builder.trunc(remaining, _INT32)))
+    inside = builder.icmp_signed("<", lanes, emit_splat(builder, builder.trunc(remaining, _INT32)))
     whole = builder.icmp_signed(">=", remaining, _INT64(LANES))
     return builder.bitcast(address, vector_type.as_pointer()), whole, inside
 
@@ -265,7 +265,7 @@ def _softplus(builder: Any, x: Any) -> Any:
     ratio = builder.fdiv(small, builder.fadd(small, _constant(x, 2)))
     series = [2 / (2 * i + 1) for i in range(7 if _is_single(x.type) else 17)]
     odd_part = _polynomial(builder, builder.fmul(ratio, ratio), series)
-    return _fma(builder, ratio, odd_part, _larger(builder, _constant(x, 0), x))
+    return emit_fma(builder, ratio, odd_part, _larger(builder, _constant(x, 0), x))
 
 
 lane_sum = _reduction(ir.IRBuilder.fadd)

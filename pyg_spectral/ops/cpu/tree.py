@@ -59,7 +59,7 @@ def _partition(keys: ndarray, rows: ndarray, low: int, high: int, pivot: Any, ti
         keys[at], rows[at] = keys[front], rows[front]
         keys[front], rows[front] = key, row
         front += np.uint64((key < pivot) | (ties & (key == pivot)))
-    return np.int64(front)
+    return int(np.int64(front))
 
 
 @helper
