@@ -1,0 +1,177 @@
+"""Running the studies on a checkpoint, and writing their figures and numbers."""
+
+import json
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch_geometric.data import Data
+
+from pyg_spectral.analysis.confusion import class_confusion
+from pyg_spectral.analysis.curves import training_curves
+from pyg_spectral.analysis.embedding import MIN_SAMPLES, feature_tsne
+from pyg_spectral.analysis.inputs import (
+    label_fault,
+    model_inputs,
+    model_labels,
+    spread_over_classes,
+    up_axis,
+)
+from pyg_spectral.analysis.layers import layer_evolution
+from pyg_spectral.analysis.maps import point_maps
+from pyg_spectral.analysis.masking import masking_accuracy
+from pyg_spectral.analysis.probes import default_layers
+from pyg_spectral.analysis.segmentation import compare_segmentation
+from pyg_spectral.io import atomic_path
+from pyg_spectral.training import load
+from pyg_spectral.training.checkpoint import locate, write_text
+from pyg_spectral.training.evaluation import confusions, predictions
+from pyg_spectral.training.run_folder import METRICS
+from pyg_spectral.training.splits import open_split
+from pyg_spectral.transforms.base import check_counts
+
+logger = logging.getLogger(__name__)
+
+_SEGMENTED_SAMPLES = 6
+_TASKS = {
+    "layers": ("classification", "segmentation", "pretraining"),
+    "maps": ("classification", "segmentation"),
+    "masking": ("classification",),
+    "tsne": ("classification",),
+    "confusion": ("classification", "segmentation"),
+    "curves": ("classification", "segmentation", "pretraining"),
+    "segmentation": ("segmentation",),
+}
+
+
+@dataclass
+class _Subject:
+    """A checkpoint and its data, which are read only once a study needs them."""
+
+    folder: Path
+    data: str | Path | None
+    split: str
+    samples: int
+    up: str | None
+
+    def __post_init__(self) -> None:
+        self.predictor = load(self.folder, "cuda" if torch.cuda.is_available() else "cpu")
+        self.model, self.classes = self.predictor.model, self.predictor.classes
+
+    @cached_property
+    def dataset(self) -> Any:
+        whole = open_split(self.predictor.card.recipe, self.data, self.split)
+        return spread_over_classes(whole, self.samples)
+
+    @cached_property
+    def inputs(self) -> list[Data]:
+        return model_inputs(self.predictor, self.dataset, self.up)
+
+    def obstacle(self, study: str) -> str | None:
+        """Why the study does not apply."""
+        if (task := self.predictor.task) not in _TASKS[study]:
+            return f"it needs a model for {' or '.join(_TASKS[study])}, and this is for {task}"
+        if study == "curves":
+            log = self.folder / METRICS
+            return None if log.is_file() and log.stat().st_size else "the model has no training log"
+        root = str(self.predictor.card.recipe.data.root or "")
+        has_own = root.startswith("procedural:") or (root and Path(root).expanduser().exists())
+        if not (self.data or has_own):
+            return "it needs data: give a folder with --data"
+        if study == "tsne" and len(self.dataset) < MIN_SAMPLES:
+            return f"it needs at least {MIN_SAMPLES} samples"
+        return None if study in ("layers", "maps") else label_fault(self.predictor, self.dataset)
+
+    def layers(self) -> Any:
+        blocks = [name for name in default_layers(self.model) if name.startswith("encoder.")]
+        return layer_evolution({self.folder.resolve().name: self.model}, self.inputs, blocks)
+
+    def maps(self) -> Any:
+        return point_maps(self.model, self.inputs, self.classes)
+
+    def masking(self) -> Any:
+        return masking_accuracy(self.model, self.inputs)
+
+    def tsne(self) -> Any:
+        return feature_tsne(self.model, self.inputs, self.classes)
+
+    def confusion(self) -> Any:
+        counts = [own for _, own in confusions(self.predictor, self.dataset, up=self.up)]
+        unit = "points" if self.predictor.task == "segmentation" else "samples"
+        return class_confusion(np.sum(counts, axis=0), self.classes, unit)
+
+    def curves(self) -> Any:
+        return training_curves(self.folder)
+
+    def segmentation(self) -> Any:
+        samples, predicted = [], []
+        for data, found in predictions(
+            self.predictor, self.dataset[:_SEGMENTED_SAMPLES], up=self.up
+        ):
+            y = model_labels(self.predictor, self.dataset, data.y)
+            samples.append(Data(pos=data.pos, y=y, time=data.get("time")))
+            predicted.append(found.argmax(dim=1))
+        up = up_axis(self.predictor, self.dataset, self.up)
+        return compare_segmentation(samples, predicted, self.classes, up)
+
+
+def _plain(value: Any) -> Any:
+    """The value in JSON's own types, which have no NaN."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _choose(studies: Sequence[str] | None, obstacle: Callable[[str], str | None]) -> list[str]:
+    obstacles = {study: obstacle(study) for study in studies or _TASKS}
+    chosen = [study for study, reason in obstacles.items() if reason is None]
+    for study, reason in obstacles.items():
+        if reason and (studies or not chosen):
+            raise ValueError(f"The study '{study}' does not apply: {reason}")
+        if reason:
+            logger.info(f"Skipping {study}: {reason}")
+    return chosen
+
+
+def analyze(
+    model: str | Path,
+    data: str | Path | None = None,
+    out: str | Path = "analysis",
+    studies: Sequence[str] | None = None,
+    split: str = "test",
+    samples: int = 256,
+    up: str | None = None,
+) -> Iterator[Path]:
+    r"""Writes ``STUDY.png`` and ``STUDY.json`` for each study, and yields each path once written.
+
+    Args:
+        model (str or Path): As for :func:`~pyg_spectral.load`.
+        data (str or Path, optional): The data set's folder; by default the recipe's, if it exists.
+        out (str or Path): The folder to write to. (default: :obj:`"analysis"`)
+        studies (Sequence[str], optional): Some of :obj:`"layers"`, :obj:`"maps"`,
+            :obj:`"masking"`, :obj:`"tsne"`, :obj:`"confusion"`, :obj:`"curves"` and
+            :obj:`"segmentation"`. By default all that apply.
+        split (str): The split to study. (default: :obj:`"test"`)
+        samples (int): The size of a seeded subset, spread over the classes. (default: :obj:`256`)
+        up (str, optional): The axis that points up; by default the data set's.
+    """
+    check_counts(samples=samples)
+    if unknown := [study for study in studies or () if study not in _TASKS]:
+        raise ValueError(f"'{unknown[0]}' is none of the studies {', '.join(_TASKS)}")
+    subject = _Subject(locate(model), data, split, samples, up)
+    for study in _choose(studies, subject.obstacle):
+        numbers, picture = getattr(subject, study)()._asdict(), Path(out) / f"{study}.png"
+        with atomic_path(picture) as path:
+            numbers.pop("figure").savefig(path, dpi=150)
+        yield picture
+        write_text(picture.with_suffix(".json"), json.dumps(_plain(numbers)) + "\n")
+        yield picture.with_suffix(".json")
