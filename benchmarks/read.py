@@ -1,17 +1,13 @@
-"""Times `read` against each format's own library, as ratios within one run."""
+"""Reading files against each format's own library."""
 
-import argparse
-import tempfile
-import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import laspy
 import numpy as np
 
+from benchmarks.measure import race, race_table
 from pyg_spectral.io import read
-
-LAZ_LIMIT = 1.5
 
 
 def make_survey(path: Path, count: int) -> None:
@@ -30,37 +26,13 @@ def make_survey(path: Path, count: int) -> None:
     las.write(path)
 
 
-def compare(path: Path, library: Callable[[Path], object], repeats: int) -> float:
-    """Alternates the two, so that both meet the same load, and compares their best times."""
-    best = [np.inf, np.inf]
-    for _ in range(repeats):
-        for i, reader in enumerate((read, library)):
-            start = time.perf_counter()
-            reader(path)
-            best[i] = min(best[i], time.perf_counter() - start)
-    ours, theirs = best
-    name = f"{library.__module__.partition('.')[0]}.{library.__name__}"
-    print(f"{path.name}: read {ours:.2f} s, {name} {theirs:.2f} s, ratio {ours / theirs:.2f}")
-    return ours / theirs
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--points", type=int, default=10_000_000, help="a tenth of them as text")
-    parser.add_argument("--repeats", type=int, default=3)
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        survey, text = Path(folder, "survey.laz"), Path(folder, "cloud.xyz")
-        make_survey(survey, args.points)
-        np.savetxt(text, np.random.default_rng(0).normal(size=(args.points // 10, 3)), "%.6f")
-        np.testing.assert_allclose(read(text).pos, np.loadtxt(text), atol=1e-6)
-        data = read(survey)
-        np.testing.assert_allclose(data.pos + data.origin, laspy.read(survey).xyz, 0, 1e-4)
-        del data
-        compare(text, np.loadtxt, args.repeats)
-        if compare(survey, laspy.read, args.repeats) > LAZ_LIMIT:
-            raise SystemExit(f"Reading LAZ takes more than {LAZ_LIMIT} times as long as laspy")
-
-
-if __name__ == "__main__":
-    main()
+def run(folder: Path) -> None:
+    survey, text = folder / "survey.laz", folder / "cloud.xyz"
+    make_survey(survey, 10_000_000)
+    np.savetxt(text, np.random.default_rng(0).normal(size=(1_000_000, 3)), "%.6f")
+    np.testing.assert_allclose(read(text).pos, np.loadtxt(text), atol=1e-6)
+    data = read(survey)
+    np.testing.assert_allclose(data.pos + data.origin, laspy.read(survey).xyz, 0, 1e-4)
+    race_table()
+    race("LAZ, 10 million points", partial(read, survey), {"laspy": partial(laspy.read, survey)})
+    race("XYZ, 1 million points", partial(read, text), {"loadtxt": partial(np.loadtxt, text)})

@@ -5,6 +5,10 @@ import pytest
 import torch
 
 
+def pytest_addoption(parser):
+    parser.addoption("--install", help="test installs into new environments, beside this torch")
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)

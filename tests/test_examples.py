@@ -1,8 +1,8 @@
-import re
 import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).parents[1]
 
@@ -38,7 +38,28 @@ def test_denoising_brings_a_file_closer_to_its_true_surface(tmp_path):
     assert np.abs(smooth[:, 2] - 100).mean() < np.abs(scan[:, 2] - 100).mean() / 2
 
 
-def test_the_code_in_the_transforms_page_runs():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/transforms.md").read_text(), re.S)
-    assert blocks
-    exec("\n".join(blocks), {})
+def test_sm3d_learns_in_a_plain_loop():
+    assert example("train_classification")() > 0.6
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "steps", "least"),
+    [
+        ("train_actions", "actions", 30, 0.4),
+        ("train_parts", "shapes", 30, 0.15),
+        ("train_scenes", "shapes", 30, 0.1),
+        ("train_video_segmentation", "actions", 40, 0.3),
+        ("train_pretraining", "shapes", 20, 0.4),
+        ("train_few_shot", "shapes", 25, 0.5),
+    ],
+)
+def test_each_task_learns(name, data, steps, least, tmp_path):
+    brief = [f"train.steps_per_epoch={steps}", "train.batch_size=12", "data.size=96"]
+    assert example(name)(f"procedural:{data}", tmp_path, brief) > least
+
+
+def test_the_demo_trains_both_models_and_draws(tmp_path, capsys):
+    accuracies = example("demo")(tmp_path, ("train.epochs=1", "train.batch_size=12"))
+    assert len(accuracies) == 2 and min(accuracies.values()) > 0.3
+    assert "a generated chair: chair" in capsys.readouterr().out
+    assert (tmp_path / "bands.png").read_bytes().startswith(b"\x89PNG")

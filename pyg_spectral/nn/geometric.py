@@ -11,7 +11,7 @@ from torch_geometric.typing import OptTensor
 
 from pyg_spectral.ops.batching import batch_to_ptr
 from pyg_spectral.ops.graph import Neighborhoods, edge_list, sparse_pattern
-from pyg_spectral.ops.neighbors import others_table
+from pyg_spectral.ops.neighbors import own_table
 from pyg_spectral.ops.order import canonical_frames, invert
 from pyg_spectral.spectral.fourier import check_graphs_apart
 
@@ -77,11 +77,13 @@ class GeometricConv(MessagePassing):
         return f"{super().__repr__()[:-1]}{settings})"
 
 
-def nearest_others(pos: Tensor, batch: Tensor | None, k: int, x: Tensor | None) -> Tensor:
-    """Each point's ``k`` nearest others, padded with -1. Ties ignore the points' order."""
-    frames = canonical_frames(pos, batch, x)
-    table = others_table(pos.index_select(0, frames.order), frames.ptr, k)
-    return torch.cat([frames.order, table.new_full((1,), -1)])[table[invert(frames.order)]]
+def nearest_graph(
+    pos: Tensor, batch: Tensor | None, x: Tensor | None, k: int, loops: str
+) -> Neighborhoods:
+    """Links each point to ``k`` others. Ties ignore the points' order."""
+    order, ptr, _ = canonical_frames(pos, batch, x)
+    table = own_table(pos.index_select(0, order), ptr, k + 1).index_select(0, invert(order))
+    return Neighborhoods.of_table(torch.cat([order, table.new_full((1,), -1)])[table], loops)
 
 
 def components(graph: Neighborhoods) -> Tensor:

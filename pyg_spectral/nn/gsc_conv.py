@@ -12,7 +12,7 @@ from pyg_spectral.nn.geometric import (
     GeometricConv,
     check_choice,
     check_positive,
-    nearest_others,
+    nearest_graph,
     pairwise_distances,
 )
 from pyg_spectral.nn.linear import Linear
@@ -145,9 +145,7 @@ class GSCConv(GeometricConv):
         """The neighbourhoods and their Laplacians. ``x`` only tells coincident points apart."""
         pos = check_points(pos)
         if edge_index is None:
-            itself = torch.arange(pos.size(0), device=pos.device)[:, None]
-            table = torch.cat([itself, nearest_others(pos, batch, self.k - 1, x)], dim=1)
-            graph = Neighborhoods.of_table(table)
+            graph = nearest_graph(pos, batch, x, self.k - 1, loops="first")
         else:
             graph = self.given_graph(edge_index, pos, batch, loops="first")
         groups = list(equal_size_groups(graph.ptr))

@@ -10,7 +10,7 @@ from pyg_spectral.nn.geometric import (
     GeometricConv,
     check_choice,
     check_positive,
-    nearest_others,
+    nearest_graph,
 )
 from pyg_spectral.nn.spectral_gate import SpectralGate
 from pyg_spectral.ops.batching import Padding, batch_to_ptr, check_features, check_points
@@ -106,7 +106,7 @@ class SCR(GeometricConv):
         spectrum = self.spectrum(pos, given, batch, x) if self.spectral else None
         diffusion = sequences = None
         if self.spatial == "graph" or (self.spectral and self.spectral_path_diffuses):
-            graph = given or Neighborhoods.of_table(nearest_others(pos, batch, self.k, x))
+            graph = given or nearest_graph(pos, batch, x, self.k, loops="drop")
             distance = torch.sub(*graph.ends(pos, pos)).norm(dim=1).clamp(min=DISTANCE_FLOOR)
             weight = torch.exp(-0.5 * (distance / graph.mean(distance)).square())
             diffusion = Diffusion(graph, graph.normalize(weight))

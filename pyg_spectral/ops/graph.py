@@ -12,7 +12,7 @@ from torch_geometric.utils import is_torch_sparse_tensor
 
 from pyg_spectral.ops.batching import counts_to_ptr
 from pyg_spectral.ops.cpu import graph as cpu
-from pyg_spectral.ops.dispatch import has_kernel, precise, register_differentiable
+from pyg_spectral.ops.dispatch import has_kernel, precise, register, register_differentiable
 
 
 def edge_list(edge_index: Any, num_nodes: int, flow: str = "source_to_target") -> Tensor:
@@ -41,6 +41,35 @@ def edge_list(edge_index: Any, num_nodes: int, flow: str = "source_to_target") -
     return edges
 
 
+def _table_edges_shapes(table: Tensor, loops: str, flip: bool) -> list[Tensor]:
+    count = torch.library.get_ctx().new_dynamic_size()
+    return [table.new_empty(2, count), table.new_empty(len(table) + 1)]
+
+
+_table_edges = register("table_edges", cpu.table_edges, _table_edges_shapes)
+
+
+def table_edges(table: Tensor, loops: str = "keep", flip: bool = False) -> list[Tensor]:
+    """Sources and targets ``[2, E]`` from each target's row of sources, and the rows' offsets.
+
+    Rows end in -1 where they are short. If the targets were among the points searched, ``loops``
+    may "drop" each from its row or put it "first". Where duplicates have crowded it out, the row's
+    last entry goes instead. ``flip`` lists the targets first.
+    """
+    if has_kernel(table):
+        return _table_edges(table, loops, flip)
+    itself = torch.arange(len(table), device=table.device)[:, None]
+    if loops != "keep":
+        table = torch.where(
+            (table[:, :-1] == itself).cumsum(dim=1) > 0, table[:, 1:], table[:, :-1]
+        )
+    if loops == "first":
+        table = torch.cat([itself, table], dim=1)
+    target, column = (table >= 0).nonzero(as_tuple=True)
+    ends = [table[target, column], target]
+    return [torch.stack(ends[::-1] if flip else ends), counts_to_ptr((table >= 0).sum(dim=1))]
+
+
 class Neighborhoods(NamedTuple):
     """Edges sorted by target: node ``i`` receives edges ``ptr[i]:ptr[i + 1]``.
 
@@ -53,17 +82,10 @@ class Neighborhoods(NamedTuple):
     edge_id: Tensor | None = None
 
     @staticmethod
-    def of_table(table: Tensor) -> "Neighborhoods":
-        """From a row of sources for each target, padded with -1."""
-        rows, width = table.shape
-        target = torch.arange(rows, device=table.device)[:, None].expand(rows, width)
-        if table.numel() == 0 or table.min() >= 0:
-            ptr = torch.arange(rows + 1, device=table.device) * width
-            return Neighborhoods(table.flatten(), target.flatten(), ptr)
-        present = table >= 0
-        row, column = present.nonzero(as_tuple=True)
-        source = table.flatten().index_select(0, row * width + column)
-        return Neighborhoods(source, row.contiguous(), counts_to_ptr(present.sum(dim=1)))
+    def of_table(table: Tensor, loops: str = "keep") -> "Neighborhoods":
+        """See :func:`table_edges`."""
+        (source, target), ptr = table_edges(table, loops)
+        return Neighborhoods(source, target, ptr)
 
     @staticmethod
     def of_edges(edges: Tensor, num_nodes: int, loops: str = "keep") -> "Neighborhoods":

@@ -12,7 +12,7 @@ from pyg_spectral.ops.backends import choose_geometry, register_triton
 from pyg_spectral.ops.batching import batch_to_ptr, check_points, ptr_to_batch
 from pyg_spectral.ops.cpu import neighbors as cpu
 from pyg_spectral.ops.dispatch import register
-from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum
+from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum, table_edges
 
 _REFERENCE_PAIRS = 1 << 24
 
@@ -69,13 +69,9 @@ def neighbor_table(
     return search(pos.detach(), ptr, queries.detach(), clouds, k, radius)
 
 
-def others_table(pos: Tensor, ptr: Tensor, k: int, radius: float | None = None) -> Tensor:
-    """:func:`neighbor_table` around each point of the clouds, without the point itself."""
-    table = neighbor_table(pos, ptr, pos, ptr_to_batch(ptr, pos.size(0)), k + 1, radius)
-    itself = table[:, :-1] == torch.arange(pos.size(0), device=pos.device)[:, None]
-    if itself[:, :1].all():
-        return table[:, 1:]
-    return torch.where(itself.cumsum(dim=1) > 0, table[:, 1:], table[:, :-1])
+def own_table(pos: Tensor, ptr: Tensor, k: int, radius: float | None = None) -> Tensor:
+    """:func:`neighbor_table` around each point of the clouds themselves."""
+    return neighbor_table(pos, ptr, pos, ptr_to_batch(ptr, pos.size(0)), k, radius)
 
 
 def _points(x: Tensor, name: str, cosine: bool = False) -> Tensor:
@@ -91,7 +87,7 @@ def _between(
     batch_size: int | None,
     k: int,
     radius: float | None = None,
-) -> Neighborhoods:
+) -> Tensor:
     if x.size(1) != y.size(1):
         raise ValueError(f"'x' has {x.size(1)} dimensions and 'y' has {y.size(1)}")
     ptr_x = batch_to_ptr(batch_x, x, batch_size, "batch_x")
@@ -100,9 +96,7 @@ def _between(
         raise ValueError("Give both 'batch_x' and 'batch_y', or neither")
     ptr_x = F.pad(ptr_x, (0, max(0, ptr_y.numel() - ptr_x.numel())), value=x.size(0))
     dtype, clouds = torch.promote_types(x.dtype, y.dtype), ptr_to_batch(ptr_y, y.size(0))
-    return Neighborhoods.of_table(
-        neighbor_table(x.to(dtype), ptr_x, y.to(dtype), clouds, k, radius)
-    )
+    return neighbor_table(x.to(dtype), ptr_x, y.to(dtype), clouds, k, radius)
 
 
 def _within(
@@ -112,16 +106,10 @@ def _within(
         raise ValueError(f"'flow' must be 'source_to_target' or 'target_to_source', got {flow!r}")
     if k < 1:
         raise ValueError(f"The number of neighbours must be at least 1, got {k}")
-    if not loop:
-        table = others_table(x, ptr, k, radius)
-    elif radius is None:  # Not left to the search, where duplicates could crowd the loop out.
-        itself = torch.arange(x.size(0), device=x.device)[:, None]
-        table = torch.cat([itself, others_table(x, ptr, k - 1)], dim=1)
-    else:
-        table = neighbor_table(x, ptr, x, ptr_to_batch(ptr, x.size(0)), k, radius)
-    graph = Neighborhoods.of_table(table)
-    ends = [graph.source, graph.target]
-    return torch.stack(ends if flow == "source_to_target" else ends[::-1])
+    loops = "drop" if not loop else "first" if radius is None else "keep"
+    return table_edges(
+        own_table(x, ptr, k + (not loop), radius), loops, flow != "source_to_target"
+    )[0]
 
 
 @torch.compiler.disable
@@ -151,8 +139,7 @@ def knn(
         Pairs :math:`(2, E)`: rows of :obj:`y`, then rows of :obj:`x`.
     """
     x, y = _points(x, "x", cosine), _points(y, "y", cosine)
-    graph = _between(x, y, batch_x, batch_y, batch_size, k)
-    return torch.stack([graph.target, graph.source])
+    return table_edges(_between(x, y, batch_x, batch_y, batch_size, k), flip=True)[0]
 
 
 @torch.compiler.disable
@@ -191,8 +178,8 @@ def radius(
     the result are those of :func:`knn`.
     """
     x, y = _points(x, "x"), _points(y, "y")
-    graph = _between(x, y, batch_x, batch_y, batch_size, max_num_neighbors, r)
-    return torch.stack([graph.target, graph.source])
+    table = _between(x, y, batch_x, batch_y, batch_size, max_num_neighbors, r)
+    return table_edges(table, flip=True)[0]
 
 
 @torch.compiler.disable
@@ -255,6 +242,6 @@ def _interpolation(
     eps: float,
 ) -> tuple[Neighborhoods, Tensor]:
     pos_x, pos_y = _points(pos_x, "pos_x").detach(), _points(pos_y, "pos_y").detach()
-    graph = _between(pos_x, pos_y, batch_x, batch_y, None, k)
+    graph = Neighborhoods.of_table(_between(pos_x, pos_y, batch_x, batch_y, None, k))
     distance = squared_distance(*graph.ends(pos_x, pos_y))
     return graph, graph.normalize(1 / (distance ** (power / 2) + eps))

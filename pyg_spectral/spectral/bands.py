@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from pyg_spectral.ops.batching import check_points
-from pyg_spectral.ops.graph import Neighborhoods
-from pyg_spectral.ops.neighbors import others_table
+from pyg_spectral.ops.graph import table_edges
+from pyg_spectral.ops.neighbors import own_table
 from pyg_spectral.ops.order import canonical_frames, invert
 from pyg_spectral.spectral.eigen import component_spectra
 from pyg_spectral.spectral.lanczos import first_of_group
@@ -29,8 +29,7 @@ def _canonical_graph(
         raise ValueError(f"'k' must be at least 1, got {k}")
     frames = canonical_frames(pos, batch, x, time)
     points = check_points(pos).index_select(0, frames.order)
-    graph = Neighborhoods.of_table(others_table(points, frames.ptr, k - 1))
-    return frames.order, graph.edge_index
+    return frames.order, table_edges(own_table(points, frames.ptr, k), "drop")[0]
 
 
 def point_graph(

@@ -8,6 +8,8 @@ from numpy.random import Generator
 
 from pyg_spectral.training.recipe import Augmentation
 
+_WAVES = 4
+
 
 def _about(axis: int, degrees: float) -> ndarray:
     cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
@@ -30,7 +32,15 @@ def random_rotation(changes: Augmentation, rng: Generator) -> ndarray:
 
 
 def augment(pos: ndarray, rotation: ndarray, changes: Augmentation, rng: Generator) -> ndarray:
-    """Stretches, turns and moves ``[3, points]``."""
+    """Bends, stretches, turns and moves ``[3, points]``."""
+    if changes.warp:
+        # Long waves change a shape's proportions and keep its detail.
+        size = np.sqrt(np.mean(pos**2) * 3) or 1.0
+        waves = rng.standard_normal((_WAVES, 3)) @ pos / size + rng.uniform(
+            0, 2 * np.pi, (_WAVES, 1)
+        )
+        amplitudes = rng.standard_normal((3, _WAVES)) * (changes.warp * size / np.sqrt(_WAVES))
+        pos = pos + amplitudes @ np.sin(waves, dtype=np.float32)
     pos = (rotation * (rng.uniform(*changes.scale) * rng.uniform(*changes.stretch, 3))) @ pos
     pos += rng.uniform(-changes.shift, changes.shift, (3, 1))
     if changes.jitter:

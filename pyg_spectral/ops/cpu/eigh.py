@@ -11,7 +11,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, helper, matrix
-from pyg_spectral.ops.cpu.simd import LANES, full, lane_sum, load, store
+from pyg_spectral.ops.cpu.simd import LANES, full, lane_sum, load, load_whole, store
 
 _MAX_SWEEPS = 100
 
@@ -20,7 +20,7 @@ _MAX_SWEEPS = 100
 def _dot(a: ndarray, i: int, b: ndarray, j: int, stop: int) -> float:
     total = full(a, 0)
     for c in range(0, stop, LANES):
-        total += load(a, (i, c)) * load(b, (j, c))
+        total += load_whole(a, (i, c)) * load_whole(b, (j, c))
     return lane_sum(total)
 
 
@@ -30,10 +30,10 @@ def _combine_rows(matrix: ndarray, count: int, a: ndarray, i: int, out: ndarray)
     for c in range(0, count, LANES):
         even = odd = full(a, 0)
         for row in range(0, count - 1, 2):
-            even += load(matrix, (row, c)) * a[i, row]
-            odd += load(matrix, (row + 1, c)) * a[i, row + 1]
+            even += load_whole(matrix, (row, c)) * a[i, row]
+            odd += load_whole(matrix, (row + 1, c)) * a[i, row + 1]
         if count % 2:
-            even += load(matrix, (count - 1, c)) * a[i, count - 1]
+            even += load_whole(matrix, (count - 1, c)) * a[i, count - 1]
         store(out, (0, c), even + odd)
 
 
@@ -51,15 +51,17 @@ def _tridiagonalize(a: ndarray, diagonal: ndarray, beside: ndarray, w: ndarray) 
         scale = 1 / math.sqrt(half_square) if norm > 1e-100 else 0.0
         a[i, i - 1] -= beside[i - 1]
         for c in range(0, i, LANES):
-            store(a, (i, c), load(a, (i, c)) * scale)
+            store(a, (i, c), load_whole(a, (i, c)) * scale)
         _combine_rows(a, i, a, i, w)
         overlap = _dot(a, i, w, 0, i) / 2
         for c in range(0, i, LANES):
-            accumulate(w, (0, c), load(a, (i, c)) * -overlap)
+            accumulate(w, (0, c), load_whole(a, (i, c)) * -overlap)
         for c in range(0, i, LANES):
-            v_part, w_part = load(a, (i, c)), load(w, (0, c))
+            v_part, w_part = load_whole(a, (i, c)), load_whole(w, (0, c))
             for row in range(i):
-                store(a, (row, c), load(a, (row, c)) - v_part * w[0, row] - w_part * a[i, row])
+                store(
+                    a, (row, c), load_whole(a, (row, c)) - v_part * w[0, row] - w_part * a[i, row]
+                )
     diagonal[0], beside[size - 1] = a[0, 0], 0
 
 
@@ -69,9 +71,9 @@ def _multiply_reflections(a: ndarray, product: ndarray, w: ndarray) -> None:
         product[i, i] = 1
         _combine_rows(product, i, a, i, w)
         for c in range(0, i, LANES):
-            w_part = load(w, (0, c))
+            w_part = load_whole(w, (0, c))
             for row in range(i):
-                store(product, (row, c), load(product, (row, c)) - w_part * a[i, row])
+                store(product, (row, c), load_whole(product, (row, c)) - w_part * a[i, row])
 
 
 @helper
@@ -97,7 +99,7 @@ def _diagonalize(diagonal: ndarray, beside: ndarray, vectors: ndarray, tolerance
                 moved = sine * mixed
                 diagonal[i + 1], pivot = below + moved, cosine * mixed - coupling
                 for c in range(0, size, LANES):
-                    upper, lower = load(vectors, (i, c)), load(vectors, (i + 1, c))
+                    upper, lower = load_whole(vectors, (i, c)), load_whole(vectors, (i + 1, c))
                     store(vectors, (i + 1, c), upper * sine + lower * cosine)
                     store(vectors, (i, c), upper * cosine - lower * sine)
             diagonal[low] -= moved
@@ -127,7 +129,7 @@ def _solve(task: int, matrices: ndarray, values: ndarray, rows: ndarray) -> None
             rank += (diagonal[j] < diagonal[i]) | ((diagonal[j] == diagonal[i]) & (j < i))
         values[task, rank] = diagonal[i]
         for c in range(0, size, LANES):
-            store(rows, (task, rank, c), load(a, (i, c)))
+            store(rows, (task, rank, c), load_whole(a, (i, c)))
 
 
 def eigh(matrices: Tensor) -> list[Tensor]:

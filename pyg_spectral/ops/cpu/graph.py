@@ -1,12 +1,55 @@
-"""Weighted sums over incoming edges."""
+"""Edge lists from tables of neighbours, and weighted sums over incoming edges."""
 
+import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
+from pyg_spectral.ops.batching import counts_to_ptr
 from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, blocks
 from pyg_spectral.ops.cpu.simd import LANES, full, load, store
 
 _NODES_PER_TASK = 64
+
+
+@Kernel
+def _list_edges(
+    task: int, table: ndarray, drop: bool, prepend: bool, ptr: ndarray, edges: ndarray, flip: int
+) -> None:
+    """Without room for edges, counts each node's into ``ptr``."""
+    for node in range(task * _NODES_PER_TASK, min((task + 1) * _NODES_PER_TASK, len(table))):
+        skipped = node if drop else -1
+        if edges.size == 0:
+            count = 0
+            for i in range(table.shape[1]):
+                count += (table[node, i] >= 0) & (table[node, i] != skipped)
+            ptr[node] = min(count, table.shape[1] - drop) + prepend
+            continue
+        for edge in range(np.uint64(ptr[node]), np.uint64(ptr[node + 1])):
+            edges[1 - flip, edge] = node
+        if prepend:
+            edges[flip, ptr[node]] = node
+        column = np.uint64(0)
+        for edge in range(np.uint64(ptr[node] + prepend), np.uint64(ptr[node + 1])):
+            column += np.uint64(table[node, column] == skipped)
+            edges[flip, edge] = table[node, column]
+            column += np.uint64(1)
+
+
+def table_edges(table: Tensor, loops: str, flip: bool) -> list[Tensor]:
+    shared = (
+        blocks(len(table), _NODES_PER_TASK),
+        table.numel(),
+        table,
+        loops != "keep",
+        loops == "first",
+    )
+    counts = table.new_empty(len(table))
+    _list_edges(*shared, counts, table.new_empty(2, 0), 0)
+    ptr = counts_to_ptr(counts)
+    edges = table.new_empty(2, int(ptr[-1]))
+    if edges.numel():
+        _list_edges(*shared, ptr, edges, int(flip))
+    return [edges, ptr]
 
 
 @Kernel

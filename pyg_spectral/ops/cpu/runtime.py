@@ -1,5 +1,6 @@
 """Compiles kernels and runs their tasks on one thread or on torch's threads."""
 
+import logging
 import os
 import sys
 import threading
@@ -13,6 +14,7 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from numba.core import event
 from torch import Tensor
 
 from pyg_spectral.ops.cpu.simd import LANES, load, store
@@ -43,7 +45,7 @@ def helper(function: Callable) -> Any:
 
 def allocator(function: Callable) -> Any:
     """Compiles a step of a kernel that returns arrays."""
-    return numba.njit(**_INTERNAL)(function)
+    return numba.njit(forceinline=True, **_INTERNAL)(function)
 
 
 @helper
@@ -75,6 +77,27 @@ def _source_stamp() -> str:
     """Numba notices edits to one file only, and kernels span several."""
     sources = sorted(Path(__file__).parent.glob("*.py"))
     return f"{zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x}"
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("pyg_spectral").warning(
+        "Compiling pyg_spectral's CPU kernels: a few seconds each, once for this machine."
+    )
+
+
+class _CompileListener(event.Listener):
+    """Numba raises this event only when its cache has nothing."""
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__code__ is _run_tasks.__code__:
+            _announce_compiling()
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileListener())
 
 
 def _run_tasks(count: int, args: tuple) -> None:

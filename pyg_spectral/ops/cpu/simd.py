@@ -2,13 +2,14 @@
 
 Kernels that say which axis fills the vector registers do not depend on the auto-vectoriser, which
 gives up on library calls such as ``exp``. LLVM maps the vector onto whatever the CPU has.
-Arithmetic and comparisons take vectors or scalars. The other functions are intrinsics: callers
-leave out their first argument.
+Arithmetic and comparisons take vectors or scalars; integers can be loaded and compared.
+The other functions are intrinsics: callers leave out their first argument.
 """
 
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -55,6 +56,8 @@ def _is_single(vector_type: Any) -> bool:
 
 
 def _suffix(vector_type: Any) -> str:
+    if isinstance(vector_type.element, ir.IntType):
+        return f"v{LANES}{vector_type.element}"
     return f"v{LANES}f{32 if _is_single(vector_type) else 64}"
 
 
@@ -79,6 +82,11 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
 
 def _smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _compare(builder: Any, a: Any, b: Any, symbol: str) -> Any:
+    is_integer = isinstance(a.type.element, ir.IntType)
+    return (builder.icmp_signed if is_integer else builder.fcmp_ordered)(symbol, a, b)
 
 
 def _define_binary(function: Any, emit: Callable, compares: bool = False) -> None:
@@ -112,17 +120,19 @@ def minimum(a: Any, b: Any) -> Any:
 _define_binary(maximum, _larger)
 _define_binary(minimum, _smaller)
 for _name, _emit in {
+    "and_": ir.IRBuilder.and_,
+    "or_": ir.IRBuilder.or_,
     "add": ir.IRBuilder.fadd,
     "sub": ir.IRBuilder.fsub,
     "mul": ir.IRBuilder.fmul,
     "truediv": ir.IRBuilder.fdiv,
 }.items():
     _define_binary(getattr(operator, _name), _emit)
-    _define_binary(getattr(operator, f"i{_name}"), _emit)
+    _define_binary(getattr(operator, f"i{_name}".rstrip("_")), _emit)
 for _name, _symbol in {"gt": ">", "le": "<=", "eq": "=="}.items():
     _define_binary(
         getattr(operator, _name),
-        lambda builder, a, b, symbol=_symbol: builder.fcmp_ordered(symbol, a, b),
+        partial(_compare, symbol=_symbol),
         compares=True,
     )
 
@@ -164,6 +174,16 @@ def load(_: Any, array: Any, index: Any) -> Any:
                 operands = address, _INT32(4), inside, vector_type(None)
                 builder.store(_call(builder, name, vector_type, *operands), result)
         return builder.load(result)
+
+    return (Vector(array.dtype)(array, index), emit) if _addresses_rows(array, index) else None
+
+
+@intrinsic
+def load_whole(_: Any, array: Any, index: Any) -> Any:
+    """:func:`load` without the check, for rows that are padded to whole vectors."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_locate(context, builder, signature, args)[0], align=4)
 
     return (Vector(array.dtype)(array, index), emit) if _addresses_rows(array, index) else None
 
@@ -217,6 +237,11 @@ def bits(_: Any, mask: Any) -> Any:
 @intrinsic
 def lowest_bit(_: Any, value: Any) -> Any:
     return types.int64(types.int64), lambda c, b, s, args: b.cttz(args[0], cgutils.true_bit)
+
+
+@intrinsic
+def count_bits(_: Any, value: Any) -> Any:
+    return types.int64(types.int64), lambda c, b, s, args: b.ctpop(args[0])
 
 
 @intrinsic

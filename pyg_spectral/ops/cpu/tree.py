@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pyg_spectral.ops.batching import counts_to_ptr
 from pyg_spectral.ops.cpu.runtime import exact_kernel, helper
-from pyg_spectral.ops.cpu.simd import LANES, full, load
+from pyg_spectral.ops.cpu.simd import LANES, full, load_whole
 
 LEAF = 2 * LANES
 NODES_PER_LEAF = 4
@@ -30,23 +30,39 @@ class Forest(NamedTuple):
 
 
 @helper
-def squared_distances(axes: ndarray, block: int, slot: int, pos: ndarray, row: int) -> Any:
-    """From ``pos[row]`` to 16 points that are stored one axis after another."""
+def _squares(axes: ndarray, block: int, slot: int, pos: ndarray, row: int, dims: int) -> Any:
     total = full(axes, 0)
-    for axis in range(pos.shape[1]):
-        difference = load(axes, (block, axis, slot)) - pos[row, axis]
+    for axis in range(dims):
+        difference = load_whole(axes, (block, axis, slot)) - pos[np.uint64(row), axis]
         total += difference * difference
     return total
 
 
 @helper
+def squared_distances(axes: ndarray, block: int, slot: int, pos: ndarray, row: int) -> Any:
+    """From ``pos[row]`` to 16 points that are stored one axis after another."""
+    if pos.shape[1] == 3:  # A known count unrolls.
+        return _squares(axes, block, slot, pos, row, 3)
+    return _squares(axes, block, slot, pos, row, pos.shape[1])
+
+
+@helper
+def _squared_gap(boxes: ndarray, node: int, pos: ndarray, row: int, axis: int) -> float:
+    value, at = pos[np.uint64(row), axis], np.uint64(node)
+    gap = min(max(value, boxes[at, axis, 0]), boxes[at, axis, 1]) - value
+    return gap * gap
+
+
+@helper
 def box_distance(boxes: ndarray, node: int, pos: ndarray, row: int) -> float:
     """Rounded like a point's squared distance, so it never exceeds that of one in the box."""
-    total = boxes.dtype.type(0)
-    for axis in range(pos.shape[1]):
-        value = pos[row, axis]
-        gap = min(max(value, boxes[node, axis, 0]), boxes[node, axis, 1]) - value
-        total += gap * gap
+    total = _squared_gap(boxes, node, pos, row, 0)
+    if pos.shape[1] == 3:
+        return (
+            total + _squared_gap(boxes, node, pos, row, 1) + _squared_gap(boxes, node, pos, row, 2)
+        )
+    for axis in range(1, pos.shape[1]):
+        total += _squared_gap(boxes, node, pos, row, axis)
     return total
 
 

@@ -1,0 +1,88 @@
+"""How time and memory grow with the input."""
+
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import ChebConv
+
+from benchmarks.inputs import scan, terrain
+from benchmarks.measure import (
+    check_close,
+    ms,
+    peak_megabytes,
+    race,
+    race_table,
+    row,
+    seconds,
+    table,
+)
+from pyg_spectral import ops, spectral
+from pyg_spectral.models import SM3DClassifier
+from pyg_spectral.nn import GSCConv, SCRChebConv
+
+
+def tokens(device: str) -> None:
+    table("SM3D-C inference, tokens", "Time", "For each token", "Memory", "For each token")
+    for count in 128, 512, 2048, 8192, 16384:
+        model = SM3DClassifier(40, "C", num_patches=count).eval().to(device)
+        forward = torch.no_grad()(partial(model, None, terrain(8 * count).to(device)))
+        memory, (time,) = peak_megabytes(forward, device), seconds(forward, budget=0.5, least=1)
+        row(
+            f"{count:,}",
+            ms(time),
+            ms(time / count),
+            f"{memory:,.0f} MB",
+            f"{memory / count:.2f} MB",
+        )
+
+
+def _step(layer: nn.Module, *inputs: Tensor) -> None:
+    layer(*inputs).sum().backward()
+
+
+def layers(device: str) -> None:
+    table("Forward and backward, width 32, k = 8", "Points", "Time", "Memory")
+    for layer in GSCConv(32).to(device), SCRChebConv(32).to(device):
+        for points in 100_000, 1_000_000:
+            pos = terrain(points).to(device)
+            x = torch.randn(points, 32, device=device, requires_grad=True)
+            work = partial(_step, layer, x, ops.knn_graph(pos, 8), pos)
+            memory, (time,) = peak_megabytes(work, device), seconds(work, budget=0.5, least=1)
+            row(type(layer).__name__, f"{points:,}", ms(time), f"{memory:,.0f} MB")
+
+
+@torch.no_grad()
+def chebyshev(device: str) -> None:
+    """ChebConv with identity weights gives the sum of the same three terms."""
+    pos, x = terrain(200_000).to(device), torch.randn(200_000, 32, device=device)
+    edge_index, ours = ops.knn_graph(pos, 16), SCRChebConv(32).to(device)
+    geometry, theirs = (
+        ours.geometry(pos, edge_index),
+        ChebConv(32, 32, 3, "rw", bias=False).to(device),
+    )
+    for linear in theirs.lins:
+        linear.weight.copy_(torch.eye(32))
+    graph, weight = geometry.diffusion
+    theirs.flow, reverse = "target_to_source", graph.edge_index.flip(0)  # It sums degrees at row 0.
+    other = partial(theirs, x - x.mean(dim=0), reverse, weight, lambda_max=2.0)
+    low, mid, high = ours.bands(x, geometry)
+    check_close(low + mid + high, other())
+    race_table()
+    race(
+        "SCR-C's spectral path with its geometry, 200,000 points",
+        lambda: ours.spectral_path(x, ours.geometry(pos, edge_index)),
+        {"PyG ChebConv": other},
+    )
+
+
+def run(device: str) -> None:
+    tokens(device)
+    layers(device)
+    chebyshev(device)
+    name, pos = scan()
+    table("Work", "Time")
+    row(
+        f"Three exact bands, {name}",
+        ms(*seconds(partial(spectral.band_split, pos.to(device)), least=2)),
+    )

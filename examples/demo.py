@@ -1,0 +1,33 @@
+"""Trains both models on generated data, uses a bundled model, and draws a cloud's bands."""
+
+import shutil
+from pathlib import Path
+
+import pyg_spectral
+from pyg_spectral.analysis import save_spectrum
+from pyg_spectral.datasets import ProceduralShapes
+from pyg_spectral.training import load_recipe, train
+
+
+def main(out: Path = Path("runs/demo"), overrides: tuple[str, ...] = ()) -> dict[str, float]:
+    accuracies = {}
+    for name in "sm3d-demo", "sts-mixer-demo":
+        print(f"Training {name}...", flush=True)
+        shutil.rmtree(out / name, ignore_errors=True)  # Or the finished run would just be reported.
+        accuracies[name] = train(load_recipe(name, overrides), out / name)["test"]["accuracy"]
+        chance = 1 / len(pyg_spectral.load(out / name).classes)
+        print(f"  held-out accuracy {accuracies[name]:.0%} (chance {chance:.0%})")
+
+    shapes = ProceduralShapes("test", num_points=4000)
+    chair = next(shape for shape in shapes if shapes.classes[shape.y] == "chair")
+    bundled = pyg_spectral.load("sm3d-modelnet40")
+    probability, index = bundled(chair).max(dim=0)
+    print(
+        f"The bundled ModelNet40 model calls a generated chair: {bundled.classes[index]} ({probability:.0%})"
+    )
+    print(f"Its three bands are in {save_spectrum(chair, out / 'bands.png', up='y')}")
+    return accuracies
+
+
+if __name__ == "__main__":
+    main()
