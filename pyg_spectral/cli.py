@@ -129,7 +129,10 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(run=run)
         options: dict[str, dict[str, Any]] = {
             "model": {"help": "a checkpoint folder, sm3d-modelnet40 or sts-mixer-msr"},
-            "--data": {"metavar": "DIR", "help": "the data set's folder (default: the recipe's)"},
+            "--data": {
+                "metavar": "DIR",
+                "help": "the data set's folder (default: the recipe's or the run's)",
+            },
             "--split": {"default": "test", "help": "train, val, test or all (default: test)"},
             "--json": {"action": "store_true", "help": "print JSON"},
             "--up": {"choices": UP_AXES, "help": "the input's up axis"},
@@ -145,20 +148,10 @@ def _parser() -> argparse.ArgumentParser:
     add("recipe", help="a bundled recipe's name, or a TOML file")
     add("overrides", nargs="*", metavar="KEY=VALUE", help="such as train.epochs=10")
     add("--out", required=True, type=Path, metavar="DIR", help="the run's folder")
-    command(
-        _eval,
-        "Score a model on a data set.",
-        "model",
-        "--data",
-        "--split",
-        "--json",
-        "--up",
-        "--votes",
-    )
+    scoring = "model", "--json", "--up", "--votes"
+    command(_eval, "Score a model on a data set.", *scoring, "--data", "--split")
     depth = "--intrinsics", "--depth-scale"
-    add = command(
-        _predict, "Classify or label files.", "model", "--json", "--up", "--votes", *depth
-    )
+    add = command(_predict, "Classify or label files.", *scoring, *depth)
     add("paths", nargs="+", type=Path, metavar="PATH", help="files, folders of files or of frames")
     add("--out", type=Path, metavar="DIR", help="where to write per-point labels")
     add("--top", type=int, default=3, help="how many classes to print (default: 3)")

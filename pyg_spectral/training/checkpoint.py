@@ -2,16 +2,17 @@
 
 import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import safetensors
 import safetensors.torch
+from pydantic import model_validator
 from torch import Tensor, nn
 
 from pyg_spectral import models
-from pyg_spectral.io.paths import atomic_path
+from pyg_spectral.io.paths import atomic_path, natural_key
 from pyg_spectral.training.recipe import Model, Preprocessing, Recipe, Section
 
 FORMAT_VERSION = 1
@@ -38,6 +39,13 @@ class Card(Section):
     recipe: Recipe
     data_fingerprint: str
 
+    @model_validator(mode="after")
+    def _names_every_class(self) -> Self:
+        count = getattr(self.model, "num_classes", 0)
+        if not count == len(self.classes) == len(self.label_values):
+            raise ValueError(f"'classes' and 'label_values' must list the model's {count} classes")
+        return self
+
 
 def with_all_arguments(model: Model, **measured: Any) -> Model:
     """Fills in the defaults, and those of the ``measured`` arguments that the class takes."""
@@ -58,11 +66,11 @@ def with_all_arguments(model: Model, **measured: Any) -> Model:
     return Model.parse(json.loads(json.dumps(arguments | model.model_dump())), "model")
 
 
-def build_model(model: Model) -> nn.Module:
+def build_model(model: Model, source: object = "model") -> nn.Module:
     try:
         return getattr(models, model.name)(**(model.model_extra or {}))
-    except (TypeError, RuntimeError, ZeroDivisionError) as error:
-        raise ValueError(f"The settings of {model.name} are not valid: {error}") from error
+    except (TypeError, ValueError, RuntimeError, ZeroDivisionError) as error:
+        raise ValueError(f"{source}: {model.name}'s settings are not valid: {error}") from error
 
 
 def write_text(path: Path, text: str) -> None:
@@ -83,12 +91,19 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
         with safetensors.safe_open(path, "pt") as file:
             tensors = {name: file.get_tensor(name).clone() for name in list(file.keys())}
             return tensors, json.loads((file.metadata() or {}).get("notes", "null"))
-    except safetensors.SafetensorError as error:
+    except (safetensors.SafetensorError, ValueError) as error:
         raise ValueError(f"{path} is damaged or cut short: {error}") from None
+
+
+def list_folds(folder: Path) -> list[Path]:
+    """The runs that a few-shot run is made of."""
+    return sorted(folder.glob("fold-*"), key=natural_key)
 
 
 def read_card(folder: Path) -> Card:
     path = folder / CARD
+    if not path.is_file() and (folds := list_folds(folder)):
+        raise ValueError(f"{folder} holds a model for each fold: name one, such as {folds[0]}")
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing, so {folder} is not a whole checkpoint")
     try:
@@ -113,34 +128,47 @@ def locate(name_or_folder: str | Path) -> Path:
     if str(name_or_folder) in names and not (folder / CARD).is_file():
         return BUNDLED / name_or_folder
     if not folder.is_dir():
+        listed = f" ({', '.join(names)})" if names else ""
         raise FileNotFoundError(
-            f"'{name_or_folder}' is neither a checkpoint folder nor a bundled model ({', '.join(names)})"
+            f"'{name_or_folder}' is neither a checkpoint folder nor a bundled model{listed}"
         )
     return folder
 
 
-def load_weights(model: nn.Module, path: Path, prefixes: tuple[str, ...] = ("",)) -> None:
-    """Loads all the weights whose names start with one of the prefixes, strictly."""
-    stored = {name: x for name, x in read_tensors(path)[0].items() if name.startswith(prefixes)}
-    own = {name: x for name, x in model.state_dict().items() if name.startswith(prefixes)}
+def load_weights(
+    model: nn.Module,
+    path: Path,
+    fresh: Collection[str] = (),
+    weights: Mapping[str, Tensor] | None = None,
+) -> None:
+    """Loads the file's weights strictly, but for the ``fresh`` parts of either side."""
+    stored, own = (
+        {name: x for name, x in side.items() if _part(name) not in fresh}
+        for side in (read_tensors(path)[0] if weights is None else weights, model.state_dict())
+    )
     for name in sorted(own.keys() | stored.keys()):
         shapes = [list(side[name].shape) if name in side else "absent" for side in (stored, own)]
         if shapes[0] != shapes[1]:
             raise ValueError(
                 f"{path} does not fit the model: '{name}' is {shapes[0]}, not {shapes[1]}"
             )
+        if not stored[name].isfinite().all():
+            raise ValueError(f"{path} is damaged: '{name}' is not finite")
     model.load_state_dict(stored, strict=False)
+
+
+def _part(name: str) -> str:
+    return name.partition(".")[0]
 
 
 def start_from(model: nn.Module, card: Card, source: str) -> list[str]:
     """Loads the encoder or, from the same kind of model, all but the head. Returns what is new."""
-    folder, parts = locate(source), [name for name, _ in model.named_children()]
-    other = read_card(folder)
+    folder = locate(source)
+    other, weights = read_card(folder), read_tensors(folder / WEIGHTS)[0]
+    parts = dict.fromkeys(map(_part, model.state_dict()))
     if other.model.name != card.model.name:
-        taken = ["encoder"]
+        fresh = {*parts, *map(_part, weights)} - {"encoder"}
     else:
-        taken = [name for name in parts if name != "head" or other.classes == card.classes]
-    load_weights(
-        model, folder / WEIGHTS, ("",) if taken == parts else tuple(f"{name}." for name in taken)
-    )
-    return [name for name in parts if name not in taken]
+        fresh = set() if other.classes == card.classes else {"head"}
+    load_weights(model, folder / WEIGHTS, fresh, weights)
+    return [part for part in parts if part in fresh]

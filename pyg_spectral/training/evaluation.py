@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import tee
 from pathlib import Path
+from statistics import fmean, pstdev
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,12 @@ import torch
 from numpy import ndarray
 from tqdm import tqdm
 
-from pyg_spectral.io import natural_key
 from pyg_spectral.training import metrics
-from pyg_spectral.training.checkpoint import CARD, locate
+from pyg_spectral.training.checkpoint import CARD, list_folds, locate
 from pyg_spectral.training.predictor import Predictor, load
 from pyg_spectral.training.processes import accelerator, gather, main_first
-from pyg_spectral.training.splits import open_split
+from pyg_spectral.training.run_folder import RESULTS
+from pyg_spectral.training.splits import open_for_scoring
 
 Scores = dict[str, Any]
 
@@ -35,10 +36,7 @@ def predictions(
 ) -> Iterator[tuple[Any, torch.Tensor]]:
     """Each sample, with the predictor's result."""
     samples, again = tee(dataset[index] for index in range(len(dataset)))
-    options = {
-        **options,
-        "up": options.get("up") or (predictor.card.recipe.preprocess.up or dataset.up),
-    }
+    options["up"] = options.get("up") or predictor.card.recipe.preprocess.up or dataset.up
     return zip(again, predictor.predict_all(samples, **options), strict=True)
 
 
@@ -108,12 +106,8 @@ def score(predictor: Predictor, dataset: Any, votes: int = 0, up: str | None = N
 def over_folds(folds: list[Scores]) -> Scores:
     """The few-shot protocol's figures: the mean and the standard deviation over its folds."""
     accuracies = [fold["accuracy"] for fold in folds]
-    summary = {"accuracy": float(np.mean(accuracies)), "accuracy_std": float(np.std(accuracies))}
-    return (
-        summary
-        | {"folds": accuracies}
-        | {key: folds[0][key] for key in folds[0].keys() & {"votes"}}
-    )
+    summary: Scores = {"accuracy": fmean(accuracies), "accuracy_std": pstdev(accuracies)}
+    return summary | {"folds": accuracies} | {k: v for k, v in folds[0].items() if k == "votes"}
 
 
 def evaluate(
@@ -127,18 +121,20 @@ def evaluate(
 
     Args:
         model (str or Path): As for :func:`load`.
-        data (str or Path, optional): The data set's folder; by default the recipe's.
-        split (str): The split to score. (default: :obj:`"test"`)
+        data (str or Path, optional): The data set's folder; by default the one trained on.
+        split (str): The split to score. Another folder without splits is all test data.
+            (default: :obj:`"test"`)
         votes (int): Average over so many seeded, augmented views. (default: :obj:`0`)
         up (str, optional): The axis that points up in the data, if they do not say.
     """
     folder = locate(model)
-    folds = sorted(folder.glob("fold-*"), key=natural_key)
-    if folds and not (folder / CARD).is_file():
+    if not (folder / CARD).is_file() and (folds := list_folds(folder)):
+        if not (folder / RESULTS).is_file():
+            raise ValueError(f"{folder} has unfinished folds: repeat the command that trained it")
         return over_folds([evaluate(fold, data, split, votes, up) for fold in folds])
     predictor = load(folder, accelerator().device)
     with main_first():
-        dataset = open_split(predictor.card.recipe, data, split)
+        dataset = open_for_scoring(predictor.card, data, split)
     return score(predictor, dataset, votes, up)
 
 

@@ -1,7 +1,8 @@
 """Predictions for users' files and folders."""
 
-from collections import Counter
+import warnings
 from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -32,36 +33,38 @@ def _samples(
     entries = sorted(path.iterdir(), key=io.natural_key)
     files = [entry for entry in entries if io.is_point_file(entry)]
     yield from [path] if videos and files and _is_one_video(files, read_options) else files
-    for entry in entries:
-        skipped = entry.name.startswith((".", "__MACOSX")) or (
-            out and entry.resolve() == out.resolve()
-        )
-        if (
-            entry.is_dir()
-            and not skipped
-            and entry.resolve() not in (path.resolve(), *path.resolve().parents)
-        ):
-            yield from _samples(entry, videos, out, read_options)
+    skipped = {out and out.resolve(), path.resolve(), *path.resolve().parents}  # Links may loop.
+    for folder in filter(Path.is_dir, entries):
+        if not folder.name.startswith((".", "__MACOSX")) and folder.resolve() not in skipped:
+            yield from _samples(folder, videos, out, read_options)
 
 
 def _targets(names: list[Path], out: Path) -> list[Path]:
-    """Output paths without suffixes. Names that would clash keep theirs, or get a number."""
-    for rename in (
-        lambda i, n: n.with_suffix(""),
-        lambda i, n: n.with_name(f"{n.stem}_{n.suffix[1:]}"),
-    ):
-        counts = Counter(str(rename(i, name)).casefold() for i, name in enumerate(names))
-        if max(counts.values(), default=1) == 1:
-            return [out / rename(i, name) for i, name in enumerate(names)]
-    return [out / name.with_name(f"{name.stem}_{i + 1}") for i, name in enumerate(names)]
+    """Output paths without suffixes. Of names that would clash, the later ones get a number."""
+    wanted, taken, targets = {str(name).casefold() for name in names}, set(), []
+    for name in names:
+        target, numbers = name, count(2)
+        while (key := str(target).casefold()) in taken or (target != name and key in wanted):
+            target = name.with_name(f"{name.name}_{next(numbers)}")
+        taken.add(key)
+        targets.append(out / target)
+    return targets
+
+
+def _name(sample: Path, given: Path) -> Path:
+    """The place of a sample's output: as below the folder that was given."""
+    if sample.is_dir():
+        return Path(sample.resolve().name) if sample == given else sample.relative_to(given)
+    return sample.relative_to(sample.parent if sample == given else given).parent / sample.stem
 
 
 def _check_spares_inputs(target: Path, inputs: set[Path]) -> None:
-    """The writer guards a file's own source; this guards the other inputs."""
+    """The writer guards a file's own source; this guards the other inputs, and their frames."""
     for suffix in "", ".ply", ".las", ".laz":
-        if (candidate := target.with_name(target.name + suffix)).resolve() in inputs:
+        candidate = target.with_name(target.name + suffix)
+        if {candidate.resolve(), candidate.parent.resolve()} & inputs:
             raise ValueError(
-                f"writing labels would overwrite the input {candidate}; choose another --out"
+                f"writing {candidate} would overwrite or change an input; choose another --out"
             )
 
 
@@ -77,16 +80,18 @@ def label_files(
     videos, found, names = predictor.card.preprocessing.clip_length > 1, [], []
     if top < 1:
         raise ValueError(f"--top must be at least 1, got {top}")
+    writes = out is not None and predictor.task == "segmentation"
+    if out is not None and not writes:
+        warnings.warn(f"Nothing is written to {out}: the model labels no points", stacklevel=2)
     for path in paths:
         if not (samples := list(_samples(path, videos, out, read_options))):
             yield {"path": str(path), "error": f"{path}: the folder holds no point files"}
         found += samples
-        names += [Path(s.resolve().name) if s == path else s.relative_to(path) for s in samples]
+        names += [_name(sample, path) for sample in samples]
     inputs = {sample.resolve() for sample in found}
     for sample, target in zip(found, _targets(names, out or Path()), strict=True):
         record: Record = {"path": str(sample)}
         try:
-            writes = out is not None and predictor.task == "segmentation"
             if writes:
                 _check_spares_inputs(target, inputs)
             result = predictor(sample, **options, **read_options)

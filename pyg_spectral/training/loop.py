@@ -1,6 +1,5 @@
 """The training loop, which is the same for every task."""
 
-import json
 import logging
 import time
 from contextlib import ExitStack, nullcontext
@@ -21,16 +20,22 @@ from pyg_spectral.training.checkpoint import (
     Card,
     Category,
     build_model,
+    load_weights,
     start_from,
     with_all_arguments,
-    write_text,
 )
 from pyg_spectral.training.evaluation import Scores, over_folds, score, summarize
 from pyg_spectral.training.losses import class_weights, task_loss
 from pyg_spectral.training.optimization import learning_rate, make_optimizer
 from pyg_spectral.training.predictor import Predictor
-from pyg_spectral.training.processes import accelerator, main_first, on_main, share_buffers
-from pyg_spectral.training.recipe import Recipe, load_recipe
+from pyg_spectral.training.processes import (
+    accelerator,
+    end_with_parent,
+    main_first,
+    on_main,
+    share_buffers,
+)
+from pyg_spectral.training.recipe import FewShot, Recipe, load_recipe
 from pyg_spectral.training.splits import Splits, open_splits
 from pyg_spectral.training.survey import Survey, survey
 
@@ -76,8 +81,7 @@ class _Run:
         torch.manual_seed(recipe.seed)
         self.model = build_model(self.card.model)
         if self.state.step:
-            self.model.load_state_dict(self.state.weights)
-            self.report(f"Resuming after step {self.state.step}")
+            load_weights(self.model, out / run_folder.STATE, weights=self.state.weights)
         elif settings.init_from:
             new = start_from(self.model, self.card, settings.init_from)
             self.report(
@@ -121,7 +125,7 @@ class _Run:
                     output, batch.y, self.class_weights, settings.label_smoothing
                 )
                 # Gradients are averaged over the processes, and the shares already sum to one.
-                self.accelerator.backward(loss * self.accelerator.num_processes)
+                (loss * self.accelerator.num_processes).backward()
             total += loss.detach()
         norm = nn.utils.clip_grad_norm_(
             self.model.parameters(), settings.clip_norm or torch.inf, foreach=True
@@ -130,7 +134,8 @@ class _Run:
         if not (total + norm).isfinite():
             raise ValueError(
                 f"The loss or its gradient is not finite at step {self.state.step + 1}. The last "
-                f"checkpoint in {self.out} is whole. A lower train.lr may help."
+                f"checkpoint in {self.out} is whole. If resuming fails too, try a lower train.lr "
+                "in a new folder."
             )
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(settings, self.state.step, self.epoch_steps)
@@ -164,62 +169,58 @@ class _Run:
     def weights(self) -> dict[str, Tensor]:
         return {name: x.detach().cpu().clone() for name, x in self.model.state_dict().items()}
 
-    def save(self, new_epochs: list[dict[str, Any]], restart_log: bool = False) -> None:
-        if self.accelerator.is_main_process:
-            self.state.weights, self.state.optimizer = (
-                self.weights(),
-                self.optimizer.state_dict()["state"],
-            )
-            run_folder.save(self.out, self.card, self.state)
-            run_folder.log_to_tensorboard(self.out, new_epochs, restart_log)
+    def save(self, new_epochs: int) -> None:
+        self.state.weights = self.weights()
+        self.state.optimizer = self.optimizer.state_dict()["state"]
+        run_folder.save(self.out, self.card, self.state, new_epochs)
+        self.saved = time.monotonic()
+
+    def save_if_due(self, epoch_ends: bool) -> None:
+        minutes = (time.monotonic() - self.saved) / 60
+        if epoch_ends or minutes >= self.recipe.runtime.checkpoint_minutes:
+            self.save(int(epoch_ends))
 
     def score(self, dataset: Any) -> Scores:
         share_buffers(self.model)
         return score(Predictor(self.model, self.card), dataset)
 
     def fit(self) -> None:
-        state, runtime, total = (
-            self.state,
-            self.recipe.runtime,
-            self.recipe.train.epochs * self.epoch_steps,
-        )
-        if state.step:
-            self.save(state.history, restart_log=True)
+        state, total = self.state, self.recipe.train.epochs * self.epoch_steps
+        if state.step:  # A kill may have come between the state and the files made from it.
+            on_main(partial(self.save, len(state.history)))
         loader = DataLoader(
-            self.batches, None, sampler=range(state.step, total), num_workers=runtime.workers
+            self.batches,
+            batch_size=None,
+            sampler=range(state.step, total),
+            num_workers=self.recipe.runtime.workers,
+            worker_init_fn=end_with_parent,
         )
         quiet = None if self.accelerator.is_main_process else True
-        saved = ticked = time.monotonic()
-        with tqdm(
-            loader, "Training", total, initial=state.step, leave=False, disable=quiet
-        ) as progress:
-            for parts in progress:
+        self.saved = ticked = time.monotonic()
+        with tqdm(loader, "Training", total, initial=state.step, leave=False, disable=quiet) as bar:
+            for parts in bar:
                 loss = self.take_step(parts)
-                progress.set_postfix_str(f"loss {loss:.3f}", refresh=False)
-                now = time.monotonic()
-                state.loss_sum, state.seconds, ticked = (
-                    state.loss_sum + loss,
-                    state.seconds + now - ticked,
-                    now,
-                )
+                bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
+                state.loss_sum += loss
+                state.seconds += time.monotonic() - ticked
+                ticked = time.monotonic()
                 if epoch_ends := state.step % self.epoch_steps == 0:
                     self.end_epoch()
-                if epoch_ends or now - saved >= 60 * runtime.checkpoint_minutes:
-                    self.save(state.history[-1:] if epoch_ends else [])
-                    saved = time.monotonic()
+                on_main(partial(self.save_if_due, epoch_ends))
 
 
-def _train_once(recipe: Recipe, data: str | Path | None, out: Path) -> Scores:
+def _train_once(recipe: Recipe, out: Path) -> Scores:
     with main_first():
-        splits = open_splits(recipe, data)
+        splits = open_splits(recipe)
     run = _Run(recipe, splits, out)
-    path = out / run_folder.RESULTS
-    if finished := on_main(lambda: path.exists() and json.loads(path.read_text(encoding="utf-8"))):
+    if finished := on_main(lambda: run_folder.read_results(out)):
+        run.report(f"The run in {out} is finished")
         return finished
     size = sum(parameter.numel() for parameter in run.model.parameters())
     run.report(
         f"{recipe.model.name}, {size:,} parameters, on {len(splits.train):,} samples "
         f"with {run.card.preprocessing.up} up"
+        + (f", resuming after step {run.state.step}" if run.state.step else "")
     )
     run.fit()
     results: Scores = {"seconds": run.state.seconds}
@@ -228,9 +229,21 @@ def _train_once(recipe: Recipe, data: str | Path | None, out: Path) -> Scores:
     if splits.test is not None:
         run.model.load_state_dict(run.state.best or run.weights())
         results["test"] = run.score(splits.test)
-    on_main(lambda: write_text(path, json.dumps(results, indent=2) + "\n"))
-    accelerator().free_memory()
     return results
+
+
+def _train_folds(recipe: Recipe, protocol: FewShot, out: Path) -> Scores:
+    if (out / CARD).exists():
+        raise ValueError(f"{out} holds a run of another recipe. Use a new folder.")
+    episodes = (protocol.model_copy(update={"fold": fold}) for fold in range(protocol.folds))
+    folds = [
+        train(recipe.model_copy(update={"few_shot": episode}), out / f"fold-{episode.fold}")
+        for episode in episodes
+    ]
+    scored = (split for split in ("validation", "test") if split in folds[0])
+    return {"seconds": sum(fold["seconds"] for fold in folds)} | {
+        split: over_folds([fold[split] for fold in folds]) for split in scored
+    }
 
 
 def train(recipe: Recipe | str | Path, out: str | Path, data: str | Path | None = None) -> Scores:
@@ -244,26 +257,14 @@ def train(recipe: Recipe | str | Path, out: str | Path, data: str | Path | None 
     Returns:
         The training time, and the :obj:`"validation"` and :obj:`"test"` scores where there are any.
     """
-    recipe, out = (
-        recipe if isinstance(recipe, Recipe) else load_recipe(recipe),
-        Path(out).expanduser(),
-    )
+    recipe = (recipe if isinstance(recipe, Recipe) else load_recipe(recipe)).on(data)
+    out = Path(out).expanduser()
     with ExitStack() as stack:
         on_main(lambda: stack.enter_context(run_folder.exclusive(out)))
+        stack.callback(accelerator().free_memory)
         if recipe.few_shot is None or recipe.few_shot.fold is not None:
-            return _train_once(recipe, data, out)
-        if (out / CARD).exists():
-            raise ValueError(f"{out} holds a run of another recipe. Use a new folder.")
-        folds = []
-        for fold in range(recipe.few_shot.folds):
-            episode = recipe.model_copy(
-                update={"few_shot": recipe.few_shot.model_copy(update={"fold": fold})}
-            )
-            folds.append(train(episode, out / f"fold-{fold}", data))
-        results: Scores = {"seconds": sum(fold["seconds"] for fold in folds)}
-        results |= {
-            key: over_folds([fold[key] for fold in folds])
-            for key in folds[0].keys() - results.keys()
-        }
-        on_main(lambda: write_text(out / run_folder.RESULTS, json.dumps(results, indent=2) + "\n"))
+            results = _train_once(recipe, out)
+        else:
+            results = _train_folds(recipe, recipe.few_shot, out)
+        on_main(lambda: run_folder.write_results(out, results))
         return results

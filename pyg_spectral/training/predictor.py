@@ -15,6 +15,7 @@ from torch_geometric.data import Data
 from pyg_spectral import io
 from pyg_spectral.training.batches import Batch
 from pyg_spectral.training.checkpoint import (
+    CARD,
     WEIGHTS,
     Card,
     build_model,
@@ -217,6 +218,6 @@ def load(name_or_folder: str | Path, device: str | torch.device = "cpu") -> Pred
     folder = locate(name_or_folder)
     card = read_card(folder)
     with torch.random.fork_rng(devices=[]):  # Building draws weights that the stored ones replace.
-        model = build_model(card.model)
+        model = build_model(card.model, folder / CARD)
     load_weights(model, folder / WEIGHTS)
     return Predictor(model.to(device), card)

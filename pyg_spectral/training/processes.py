@@ -1,5 +1,8 @@
 """The processes of a run: one, or many under ``torchrun`` or ``accelerate launch``."""
 
+import multiprocessing
+import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -42,8 +45,25 @@ def on_main(function: Callable[[], T]) -> T:
 @contextmanager
 def main_first() -> Iterator[None]:
     """Lets each machine's first process build the caches that the others then open."""
-    with accelerator().local_main_process_first():
+    state = accelerator()
+    if not state.is_local_main_process:
+        state.wait_for_everyone()
+    try:
         yield
+    finally:  # Also after a complaint, which the others then meet for themselves.
+        if state.is_local_main_process:
+            state.wait_for_everyone()
+
+
+def end_with_parent(worker: int) -> None:
+    """A loader's worker would outlive a killed run, and keep its memory and its folder's lock."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def share_buffers(model: torch.nn.Module) -> None:

@@ -1,5 +1,6 @@
 """Recipes: TOML files that say all there is to say about a training run."""
 
+import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -32,6 +33,7 @@ MODEL_TASKS: dict[str, Task] = {
     "STSMixerSegmenter": "segmentation",
 }
 _RECIPES = Path(__file__).parent / "recipes"
+_TYPE_NAME = re.compile(r"\[|^constrained-")  # pydantic lists a union's members among the keys.
 
 
 class Section(BaseModel):
@@ -42,8 +44,9 @@ class Section(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            first = error.errors()[0]
-            key = ".".join(map(str, first["loc"]))
+            # A misspelt key is also a missing one, and the misspelling says more.
+            first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+            key = ".".join(part for part in map(str, first["loc"]) if not _TYPE_NAME.search(part))
             cause = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
             cause = cause.removeprefix("Value error, ")
             raise ValueError(f"{source}: {key}: {cause}" if key else f"{source}: {cause}") from None
@@ -108,6 +111,7 @@ class Augmentation(Section):
     tilt: NonNegativeFloat = 0.0
     quarter_turns: bool = False
     mirror: bool = False
+    warp: NonNegativeFloat = 0.0
     jitter: NonNegativeFloat = 0.0
     drop_points: Share = 0.0
     speed: Range = (1.0, 1.0)
@@ -180,7 +184,14 @@ class Recipe(Section):
             raise ValueError("only segmentation works on tiles")
         if task != "classification" and self.few_shot:
             raise ValueError("few_shot needs a classifier")
+        if self.few_shot and (self.data.validation == "val" or not self.data.test):
+            raise ValueError("a few_shot episode has a training and a test split, and uses both")
         return self
+
+    def on(self, root: str | Path | None) -> Self:
+        """This recipe with another data folder, if one is given."""
+        data = self.data.model_copy(update={"root": str(root)})
+        return self.model_copy(update={"data": data}) if root else self
 
 
 def list_recipes() -> list[str]:

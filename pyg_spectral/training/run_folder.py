@@ -15,6 +15,7 @@ from pyg_spectral.training.checkpoint import (
     CARD,
     WEIGHTS,
     Card,
+    list_folds,
     read_card,
     read_tensors,
     write_tensors,
@@ -22,6 +23,7 @@ from pyg_spectral.training.checkpoint import (
 )
 
 STATE, METRICS, RESULTS = "state.safetensors", "metrics.jsonl", "results.json"
+_NOTES = "step", "history", "loss_sum", "seconds"
 
 
 @dataclass
@@ -39,13 +41,28 @@ class State:
 
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
+    if folder.is_file():
+        raise ValueError(f"{folder} is a file, and a run needs a folder")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:
         raise ValueError(f"Another process is training in {folder}") from None
     with lock:
+        for leftover in folder.glob(".*.partial.*"):
+            leftover.unlink()
         yield
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(
+            f"Cannot write to {folder}: {error.strerror}. "
+            "The last checkpoint is whole, and the same command resumes."
+        ) from error
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -79,35 +96,38 @@ def _check_same_run(folder: Path, card: Card) -> None:
 def open_run(folder: Path, card: Card) -> tuple[Card, State]:
     """The run that the folder holds, or a new one. Nothing of another run is overwritten."""
     if not (folder / CARD).exists():
-        if taken := [
-            *folder.glob("fold-*"),
-            *(folder / n for n in (WEIGHTS, STATE, METRICS, RESULTS) if (folder / n).exists()),
-        ]:
+        files = (folder / name for name in (WEIGHTS, STATE, METRICS, RESULTS))
+        if taken := [*list_folds(folder), *filter(Path.exists, files)]:
             raise ValueError(
                 f"{folder} holds the {taken[0].name} of another run. Use a new folder."
             )
         return card, State()
     _check_same_run(folder, card)
-    for leftover in folder.glob(".*.partial.*"):
-        leftover.unlink()
     if not (folder / STATE).exists():
         if (folder / WEIGHTS).exists():
             raise ValueError(
                 f"{folder} holds a model but no {STATE} to resume from. Use a new folder."
             )
         return card, State()
-    tensors, notes = read_tensors(folder / STATE)
-    state = State(**notes)
-    for key, tensor in tensors.items():
-        kind, name = key.split("/", 1)
-        if kind.isdigit():
-            state.optimizer.setdefault(int(kind), {})[name] = tensor
-        else:
-            getattr(state, kind)[name] = tensor
-    return read_card(folder), state
+    return read_card(folder), _read_state(folder / STATE)
 
 
-def save(folder: Path, card: Card, state: State) -> None:
+def _read_state(path: Path) -> State:
+    tensors, notes = read_tensors(path)
+    try:
+        state = State(**{key: notes[key] for key in _NOTES})
+        for key, tensor in tensors.items():
+            kind, name = key.split("/", 1)
+            if kind.isdigit():
+                state.optimizer.setdefault(int(kind), {})[name] = tensor
+            else:
+                getattr(state, kind)[name] = tensor
+    except (TypeError, KeyError, ValueError, AttributeError):
+        raise ValueError(f"{path} is damaged, or is not a run's state") from None
+    return state
+
+
+def save(folder: Path, card: Card, state: State, new_epochs: int) -> None:
     """Each file is replaced whole, and the later ones can be made again from the state."""
     groups = {
         "weights": state.weights,
@@ -119,21 +139,31 @@ def save(folder: Path, card: Card, state: State) -> None:
         raise ValueError(
             f"The weights are not finite after step {state.step}. The last checkpoint is kept."
         )
-    notes = {key: getattr(state, key) for key in ("step", "history", "loss_sum", "seconds")}
-    try:
+    notes = {key: getattr(state, key) for key in _NOTES}
+    with _writing(folder):
         if not (folder / CARD).exists():
             write_text(folder / CARD, card.model_dump_json(indent=2) + "\n")
         write_tensors(folder / STATE, tensors, notes)
         write_tensors(folder / WEIGHTS, state.best or state.weights)
         write_text(folder / METRICS, "".join(json.dumps(row) + "\n" for row in state.history))
-    except OSError as error:
-        raise OSError(
-            f"Cannot write to {folder}: {error.strerror}. "
-            "The last checkpoint is whole, and the same command resumes."
-        ) from error
+        _log_to_tensorboard(folder, state.history, len(state.history) - new_epochs)
 
 
-def log_to_tensorboard(folder: Path, rows: list[dict[str, Any]], restart: bool = False) -> None:
+def read_results(folder: Path) -> dict[str, Any] | None:
+    """A finished run's results. Damaged ones are scored again."""
+    try:
+        results = json.loads((folder / RESULTS).read_text(encoding="utf-8"))
+    except (FileNotFoundError, ValueError):
+        return None
+    return results if isinstance(results, dict) and "seconds" in results else None
+
+
+def write_results(folder: Path, results: dict[str, Any]) -> None:
+    with _writing(folder):
+        write_text(folder / RESULTS, json.dumps(results, indent=2) + "\n")
+
+
+def _log_to_tensorboard(folder: Path, rows: list[dict[str, Any]], logged: int) -> None:
     """Appends epochs' figures, or starts over so that a resumed run has no gaps or repeats.
 
     TensorBoard's own writer works in a thread, where a full disk would go unseen.
@@ -142,8 +172,8 @@ def log_to_tensorboard(folder: Path, rows: list[dict[str, Any]], restart: bool =
     from tensorboard.summary.writer.record_writer import RecordWriter
 
     (folder / "tensorboard").mkdir(exist_ok=True)
-    with (folder / "tensorboard" / "events.out.tfevents.0").open("wb" if restart else "ab") as file:
-        for row in rows:
+    with (folder / "tensorboard" / "events.out.tfevents.0").open("ab" if logged else "wb") as file:
+        for row in rows[logged:]:
             values = [
                 {"tag": tag, "simple_value": x}
                 for tag, x in _flat(row).items()

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyg_spectral.datasets import PointDataset, few_shot_episode, open_dataset
+from pyg_spectral.datasets.base import check_choice
+from pyg_spectral.training.checkpoint import Card
 from pyg_spectral.training.recipe import Recipe
 
 
@@ -15,21 +17,18 @@ class Splits(NamedTuple):
     test: PointDataset | None
 
 
-def _root(recipe: Recipe, root: str | Path | None) -> str | Path:
-    root = root or recipe.data.root
+def open_split(recipe: Recipe, root: str | Path | None, split: str, **more: Any) -> PointDataset:
+    root, options = root or recipe.data.root, (recipe.data.model_extra or {}) | more
     if not root:
         raise ValueError("The recipe names no data: give a folder with --data")
-    return root
-
-
-def open_split(recipe: Recipe, root: str | Path | None, split: str) -> PointDataset:
-    options: dict[str, Any] = recipe.data.model_extra or {}
-    if (protocol := recipe.few_shot) is not None:
-        episode = few_shot_episode(
-            _root(recipe, root), protocol.way, protocol.shot, protocol.fold or 0, **options
-        )
+    try:
+        if (protocol := recipe.few_shot) is None:
+            return open_dataset(root, split, recipe.model.task, **options)
+        check_choice("An episode's split", split, ("train", "test"))
+        episode = few_shot_episode(root, protocol.way, protocol.shot, protocol.fold or 0, **options)
         return episode[split == "test"]
-    return open_dataset(_root(recipe, root), split, recipe.model.task, **options)
+    except TypeError as error:
+        raise ValueError(f"The data options {options} are not valid: {error}") from error
 
 
 def _hold_out(dataset: PointDataset, share: float, fold: int) -> tuple[PointDataset, PointDataset]:
@@ -43,7 +42,7 @@ def _hold_out(dataset: PointDataset, share: float, fold: int) -> tuple[PointData
     return dataset[np.flatnonzero(~held)], dataset[np.flatnonzero(held)]
 
 
-def open_splits(recipe: Recipe, root: str | Path | None) -> Splits:
+def open_splits(recipe: Recipe, root: str | Path | None = None) -> Splits:
     settings, validation = recipe.data, None
     train = open_split(recipe, root, settings.train_split)
     has_test = settings.test and ("test" in train.splits or recipe.few_shot is not None)
@@ -58,3 +57,31 @@ def open_splits(recipe: Recipe, root: str | Path | None) -> Splits:
     # The "all" split holds the test data, so a score on those would mean nothing.
     has_test = has_test and settings.train_split not in ("all", "test")
     return Splits(train, validation, open_split(recipe, root, "test") if has_test else None)
+
+
+def _place(root: str | Path) -> Path:
+    return Path(root).expanduser().resolve()
+
+
+def _whole_if_unsplit(card: Card, root: str | Path) -> PointDataset | None:
+    """All of a folder that has no splits, unless the model was trained on some of it."""
+    recipe, trained_on = card.recipe, card.recipe.data.train_split
+    try:
+        whole = open_split(recipe, root, "all", test_fraction=0)
+    except ValueError:  # Only a plain folder takes that option.
+        return None
+    same_place = recipe.data.root and _place(root) == _place(recipe.data.root)
+    seen = same_place or (
+        trained_on in whole.splits
+        and open_split(recipe, root, trained_on).fingerprint == card.data_fingerprint
+    )
+    return whole if whole.splits == ("train", "all") and not seen else None
+
+
+def open_for_scoring(card: Card, root: str | Path | None, split: str) -> PointDataset:
+    """A split as the checkpoint's run would see it, by default of that run's own data."""
+    recipe = card.recipe
+    if split == "val" and recipe.data.validation:
+        return open_splits(recipe, root).validation  # type: ignore[return-value]
+    whole = _whole_if_unsplit(card, root) if root and split == "test" else None
+    return open_split(recipe, root, split) if whole is None else whole
