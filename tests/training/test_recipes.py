@@ -24,7 +24,7 @@ PAPERS = {
 @pytest.mark.parametrize("name", list_recipes())
 def test_bundled_recipes_parse(name):
     assert with_all_arguments(load_recipe(name).model, num_classes=2).model_extra
-    assert name in PAPERS or name.endswith(("-small", "-demo"))
+    assert name in PAPERS or name.endswith(("-small", "-demo", "-bundled"))
 
 
 @pytest.mark.parametrize("name", PAPERS)
