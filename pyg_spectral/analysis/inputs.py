@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_spectral.training import Predictor
-from pyg_spectral.training.evaluation import _class_map
+from pyg_spectral.training.evaluation import class_map
 from pyg_spectral.transforms.base import check_counts
 
 
@@ -36,14 +36,14 @@ def up_axis(predictor: Predictor, dataset: Any, up: str | None) -> str:
 def label_fault(predictor: Predictor, dataset: Any) -> str | None:
     """Why the data's labels cannot be compared with the model's classes."""
     try:
-        _class_map(predictor, dataset)
+        class_map(predictor, dataset)
     except ValueError as error:
         return str(error).replace("The", "the", 1)
     return None if "y" in dataset[0] else "the data have no labels"
 
 
 def model_labels(predictor: Predictor, dataset: Any, y: Tensor) -> Tensor:
-    return torch.from_numpy(_class_map(predictor, dataset))[y]
+    return torch.from_numpy(class_map(predictor, dataset))[y]
 
 
 def model_inputs(predictor: Predictor, dataset: Any, up: str | None = None) -> list[Data]:

@@ -33,7 +33,7 @@ from pyg_spectral.training import load
 from pyg_spectral.training.checkpoint import locate, write_text
 from pyg_spectral.training.evaluation import confusions, predictions
 from pyg_spectral.training.run_folder import METRICS
-from pyg_spectral.training.splits import open_split
+from pyg_spectral.training.splits import open_for_scoring
 from pyg_spectral.transforms.base import check_counts
 
 logger = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ class _Subject:
 
     @cached_property
     def dataset(self) -> Any:
-        whole = open_split(self.predictor.card.recipe, self.data, self.split)
+        whole = open_for_scoring(self.predictor.card, self.data, self.split)
         return spread_over_classes(whole, self.samples)
 
     @cached_property

@@ -22,6 +22,8 @@ from scipy.spatial import KDTree
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_spectral.analysis.drawing import INK, MUTED
+from pyg_spectral.axes import TO_Y_UP
 from pyg_spectral.io import atomic_path, sample_mesh
 from pyg_spectral.ops.batching import Frames, check_points
 from pyg_spectral.spectral import band_split, point_graph
@@ -33,18 +35,9 @@ from pyg_spectral.transforms.base import check_counts, frame_rows
 
 FIGURE_SUFFIXES = ".png", ".jpg", ".jpeg", ".pdf", ".svg", ".gif"
 
-# Rotations whose rows are right, up and towards the viewer.
-_UPRIGHT = {
-    "x": [[0, -1, 0], [1, 0, 0], [0, 0, 1]],
-    "y": [[1, 0, 0], [0, 1, 0], [0, 0, 1]],
-    "z": [[1, 0, 0], [0, 0, 1], [0, -1, 0]],
-    "-x": [[0, 1, 0], [-1, 0, 0], [0, 0, 1]],
-    "-y": [[1, 0, 0], [0, -1, 0], [0, 0, -1]],
-    "-z": [[1, 0, 0], [0, 0, -1], [0, 1, 0]],
-}
 _LIGHT = np.array([-0.4, 0.6, 0.7]) / math.hypot(0.4, 0.6, 0.7)
 _BAND_COLORS = to_rgba_array(["#2166ac", "#1b9e77", "#d9541e"])[:, :3]
-_INK, _MUTED, _PALE = "#222b36", "#66707c", np.array([0.96, 0.96, 0.97])
+_PALE = np.array([0.96, 0.96, 0.97])
 _CLOUD_POINTS, _VIDEO_POINTS = 4096, 1024
 _MIN_FREQUENCIES = 32
 _ENERGY_FLOOR = 1e-6
@@ -79,13 +72,13 @@ def _array(values: Any) -> np.ndarray:
 
 
 def _project(pos: Any, up: str, azimuth: float, elevation: float) -> np.ndarray:
-    if up not in _UPRIGHT:
-        raise ValueError(f"'up' must be one of {', '.join(_UPRIGHT)}, got {up!r}")
+    if up not in TO_Y_UP:
+        raise ValueError(f"'up' must be one of {', '.join(TO_Y_UP)}, got {up!r}")
     pos = _array(check_points(torch.as_tensor(pos), dimensions=3)).astype(float)
     turn, tilt = np.radians([azimuth, elevation])
     about_up = [[np.cos(turn), 0, -np.sin(turn)], [0, 1, 0], [np.sin(turn), 0, np.cos(turn)]]
     about_right = [[1, 0, 0], [0, np.cos(tilt), -np.sin(tilt)], [0, np.sin(tilt), np.cos(tilt)]]
-    return pos @ (np.array(about_right) @ about_up @ _UPRIGHT[up]).T
+    return pos @ (np.array(about_right) @ about_up @ TO_Y_UP[up]).T
 
 
 def _brightness(view: np.ndarray) -> np.ndarray:
@@ -238,14 +231,14 @@ class _Sheet:
             without = " and ".join(self.names[count - i :])
             if count > 3 and i > 1:
                 without = f"bands {count - i + 1} to {count}"
-            ax.set_title(f"without {without}" if i else "original", color=_INK, size=11, pad=3)
+            ax.set_title(f"without {without}" if i else "original", color=INK, size=11, pad=3)
         for ax in *self.band_axes, *self.rebuilt_axes:
             ax.set_axis_off()
 
     def _heading(self, y: float, title: str, explanation: str) -> None:
-        heading = self.figure.text(0.03, y, title, size=13, weight="bold", color=_INK, va="center")
+        heading = self.figure.text(0.03, y, title, size=13, weight="bold", color=INK, va="center")
         self.plot.annotate(
-            f"   {explanation}", (1, 0.5), xycoords=heading, size=10.5, color=_MUTED, va="center"
+            f"   {explanation}", (1, 0.5), xycoords=heading, size=10.5, color=MUTED, va="center"
         )
 
     def _lay_out_plot(self, shown: int, cuts: Sequence[int]) -> None:
@@ -261,10 +254,10 @@ class _Sheet:
         ax.set(yscale="log", xlim=edges[[0, -1]], ylim=(_ENERGY_FLOOR, 1))
         ax.set_yticks([1e-6, 1e-4, 1e-2, 1], ["0.0001%", "0.01%", "1%", "100%"])
         ax.minorticks_off()
-        ax.set_xlabel("frequency index, from smooth to rough", color=_MUTED, labelpad=2)
-        ax.tick_params(colors=_MUTED, labelsize=9)
+        ax.set_xlabel("frequency index, from smooth to rough", color=MUTED, labelpad=2)
+        ax.tick_params(colors=MUTED, labelsize=9)
         ax.spines[["top", "right"]].set_visible(False)
-        ax.spines[["left", "bottom"]].set_color(_MUTED)
+        ax.spines[["left", "bottom"]].set_color(MUTED)
 
     def draw(self, frame: _Frame) -> list[Artist]:
         rebuilt, shares = frame.bands.cumsum(dim=1).flip(1), _array(frame.energy) / frame.total
@@ -273,9 +266,7 @@ class _Sheet:
         facts = [f"frame {frame.number}"] * self.is_video + [f"{len(pos):,} points"]
         facts += [f"{frame.pieces} pieces"] * (frame.pieces > 1)
         bars = self.plot.bar(range(len(shares)), shares, 0.7, color=self.bar_colors[: len(shares)])
-        note = self.figure.text(
-            0.97, 0.975, ", ".join(facts), color=_MUTED, ha="right", va="center"
-        )
+        note = self.figure.text(0.97, 0.975, ", ".join(facts), color=MUTED, ha="right", va="center")
         artists: list[Artist] = [*bars, note]
 
         # The lowest band is measured from the centroid; the others have no mean.

@@ -21,7 +21,7 @@ from pyg_spectral.training.splits import open_for_scoring
 Scores = dict[str, Any]
 
 
-def _class_map(predictor: Predictor, dataset: Any) -> ndarray:
+def class_map(predictor: Predictor, dataset: Any) -> ndarray:
     """The model's class for each of the data set's, and last -1 for its ignored label."""
     by_value = predictor.task == "segmentation"
     known = predictor.label_values if by_value else predictor.classes
@@ -42,7 +42,7 @@ def predictions(
 
 def confusions(predictor: Predictor, dataset: Any, **options: Any) -> Iterator[tuple[Any, ndarray]]:
     """Each sample, with its confusion matrix over the model's classes."""
-    classes = _class_map(predictor, dataset)
+    classes = class_map(predictor, dataset)
     for data, found in predictions(predictor, dataset, **options):
         predicted = found.argmax(dim=-1).numpy().reshape(-1)
         yield (

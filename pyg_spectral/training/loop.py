@@ -41,6 +41,8 @@ from pyg_spectral.training.survey import Survey, survey
 
 logger = logging.getLogger("pyg_spectral")
 
+_NORM_MOMENTUM = 0.1
+
 
 def _describe(recipe: Recipe, dataset: Any, found: Survey) -> Card:
     measured = {
@@ -92,6 +94,7 @@ class _Run:
                 block.forward = partial(checkpoint, block.forward, use_reentrant=False)
             if recipe.runtime.compile:
                 block.compile()
+        self.norms = [m for m in self.model.modules() if isinstance(m, nn.BatchNorm1d)]
         self.wrapped = self.accelerator.prepare(self.model)
         self.optimizer = make_optimizer(self.model, settings)
         self.optimizer.load_state_dict(
@@ -104,7 +107,7 @@ class _Run:
             splits.train, found.visits, recipe, self.card.preprocessing, *ranks
         )
         self.epoch_steps = settings.steps_per_epoch or max(
-            1, len(self.batches.pool) // settings.batch_size
+            settings.min_steps_per_epoch, len(self.batches.pool) // settings.batch_size
         )
 
     def report(self, message: str) -> None:
@@ -114,6 +117,8 @@ class _Run:
     def take_step(self, parts: list) -> float:
         settings, device = self.recipe.train, self.accelerator.device
         self.wrapped.train()
+        for module in self.norms:  # Or a short run's statistics would keep part of their start.
+            module.momentum = max(_NORM_MOMENTUM, 1 / (self.state.step + 1))
         total = torch.zeros((), device=device)
         for number, (batch, share, seed) in enumerate(parts, start=1):
             torch.manual_seed(seed)

@@ -25,6 +25,7 @@ from pyg_spectral.training.checkpoint import (
 )
 from pyg_spectral.training.losses import chamfer_distance
 from pyg_spectral.training.scene import Scene
+from pyg_spectral.training.survey import check_units
 from pyg_spectral.training.views import (
     View,
     covering_selections,
@@ -109,6 +110,7 @@ class Predictor:
         scene = Scene(data, up or steps.up or "z", list(steps.features), canonical=True)
         if self.task == "classification" and steps.clip_length > 1 and data.get("time") is None:
             raise ValueError("the model classifies videos, and this is a single cloud")
+        check_units(scene, steps)
         scene.category = self._category(scene.category, category)
         return scene
 

@@ -120,6 +120,7 @@ class Augmentation(Section):
 class Training(Section):
     epochs: PositiveInt
     steps_per_epoch: PositiveInt | None = None
+    min_steps_per_epoch: PositiveInt = 1
     batch_size: PositiveInt = 32
     accumulate: PositiveInt = 1
     optimizer: Literal["adamw", "sgd", "muon"] = "adamw"

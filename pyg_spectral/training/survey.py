@@ -9,6 +9,7 @@ from pyg_spectral.training.recipe import Preprocessing, Recipe
 from pyg_spectral.training.scene import Scene
 
 _SAMPLES, _PROBES, _ROWS = 32, 16, 10_000
+_OTHER_UNITS = 30
 
 
 class Survey(NamedTuple):
@@ -26,6 +27,21 @@ def _tile_sizes(scene: Scene, points: int, rng: np.random.Generator) -> list[flo
     centres = rng.integers(ground.shape[1], size=_PROBES)
     distances = (np.abs(ground - ground[:, centre, None]).max(axis=0) for centre in centres)
     return [2 * float(np.partition(distance, rank)[rank]) for distance in distances]
+
+
+def check_units(scene: Scene, steps: Preprocessing) -> None:
+    """Tiles have the training data's units, and in others a model would answer nonsense."""
+    if not (steps.tile_points and steps.tile_size):
+        return
+    ratio = (
+        np.median(_tile_sizes(scene, steps.tile_points, np.random.default_rng(0))) / steps.tile_size
+    )
+    fills_a_tile = np.diff(scene.ptr).min() >= steps.tile_points
+    if ratio > _OTHER_UNITS or (fills_a_tile and 0 < ratio < 1 / _OTHER_UNITS):
+        raise ValueError(
+            f"its points lie {ratio:.3g} times as far apart as the training data's. "
+            "Convert it to the units that the model was trained in."
+        )
 
 
 def _fit(dataset: Any, steps: Preprocessing) -> Preprocessing:

@@ -123,3 +123,12 @@ def test_holes_keep_their_rows(trained, tmp_path):
 def test_mistakes_are_named(task, data, options, named, trained):
     with pytest.raises(ValueError, match=named):
         pyg_spectral.load(trained(task))(data, **options)
+
+
+@pytest.mark.parametrize("factor", [1000, 1 / 1000])
+def test_a_scene_in_other_units_is_refused(trained, factor):
+    predictor = pyg_spectral.load(trained("scenes"))
+    data = sample(predictor)
+    assert predictor(data).shape == (130, len(predictor.classes))
+    with pytest.raises(ValueError, match="units"):
+        predictor(Data(pos=data.pos * factor))

@@ -6,6 +6,7 @@ import pytest
 import torch
 from training import runs
 
+import pyg_spectral
 from pyg_spectral.training import loop
 
 KINDS = ["shapes", "parts", "pretraining", "actions", "limbs"]
@@ -60,3 +61,9 @@ def test_compiling_changes_no_weight(task, trained, monkeypatch, tmp_path):
     runs.run(task, tmp_path, "runtime.compile=true", "data.test=false")
     assert graphs
     torch.testing.assert_close(runs.weights(tmp_path), runs.weights(whole), atol=1e-4, rtol=0)
+
+
+def test_a_short_run_forgets_batch_norms_start(trained):
+    """Patches are small, so their first features vary far less than the initial 1."""
+    norm = pyg_spectral.load(trained("shapes")).model.encoder.patches.point_mlp[1]
+    assert norm.num_batches_tracked < 10 and norm.running_var.max() < 0.2
