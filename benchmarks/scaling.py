@@ -1,6 +1,9 @@
 """How time and memory grow with the input."""
 
+import os
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,19 +25,22 @@ from pyg_spectral.models import SM3DClassifier
 from pyg_spectral.nn import GSCConv, SCRChebConv
 
 
+def _cost(work: Callable[[], Any], device: str) -> tuple[float, float, float]:
+    """Peak memory, time, and the system's share of the processor time, which is mostly paging."""
+    memory, before = peak_megabytes(work, device), os.times()
+    (time,), after = seconds(work, budget=0.5, least=1), os.times()
+    user, system = after.user - before.user, after.system - before.system
+    return memory, time, system / (user + system)
+
+
 def tokens(device: str) -> None:
-    table("SM3D-C inference, tokens", "Time", "For each token", "Memory", "For each token")
+    table("SM3D-C inference, tokens", "Time", "A token", "In the system", "Memory", "A token")
     for count in 128, 512, 2048, 8192, 16384:
         model = SM3DClassifier(40, "C", num_patches=count).eval().to(device)
         forward = torch.no_grad()(partial(model, None, terrain(8 * count).to(device)))
-        memory, (time,) = peak_megabytes(forward, device), seconds(forward, budget=0.5, least=1)
-        row(
-            f"{count:,}",
-            ms(time),
-            ms(time / count),
-            f"{memory:,.0f} MB",
-            f"{memory / count:.2f} MB",
-        )
+        memory, time, system = _cost(forward, device)
+        sizes = f"{memory:,.0f} MB", f"{1000 * memory / count:.0f} kB"
+        row(f"{count:,}", ms(time), ms(time / count), f"{system:.0%}", *sizes)
 
 
 def _step(layer: nn.Module, *inputs: Tensor) -> None:
@@ -42,14 +48,14 @@ def _step(layer: nn.Module, *inputs: Tensor) -> None:
 
 
 def layers(device: str) -> None:
-    table("Forward and backward, width 32, k = 8", "Points", "Time", "Memory")
+    table("Forward and backward, width 32, k = 8", "Points", "Time", "In the system", "Memory")
     for layer in GSCConv(32).to(device), SCRChebConv(32).to(device):
         for points in 100_000, 1_000_000:
             pos = terrain(points).to(device)
             x = torch.randn(points, 32, device=device, requires_grad=True)
             work = partial(_step, layer, x, ops.knn_graph(pos, 8), pos)
-            memory, (time,) = peak_megabytes(work, device), seconds(work, budget=0.5, least=1)
-            row(type(layer).__name__, f"{points:,}", ms(time), f"{memory:,.0f} MB")
+            memory, time, system = _cost(work, device)
+            row(type(layer).__name__, f"{points:,}", ms(time), f"{system:.0%}", f"{memory:,.0f} MB")
 
 
 @torch.no_grad()

@@ -14,6 +14,8 @@ from pyg_spectral.ops.order import canonical_frames
 from pyg_spectral.ops.sampling import farthest_points
 from pyg_spectral.ops.segment import linear_max
 
+_POINTS_AT_ONCE = 4096
+
 
 class PatchEmbedding(nn.Module):
     r"""Cuts each cloud into patches around its farthest points, and embeds them with the small
@@ -83,7 +85,15 @@ class PatchEmbedding(nn.Module):
 
     def embed(self, patches: Tensor) -> Tensor:
         """Tokens :math:`(*, C)` from patches :math:`(*, K, 3 + F)`."""
-        points, size = patches.flatten(0, -2), patches.size(-2)
+        flat = patches.flatten(0, -3)
+        if self.training or not patches.is_cpu:
+            return self._embed(flat).unflatten(0, patches.shape[:-2])
+        # With fixed statistics, a few patches at a time stay in the cache.
+        parts = flat.split(max(1, _POINTS_AT_ONCE // flat.size(1)))
+        return torch.cat([self._embed(part) for part in parts]).unflatten(0, patches.shape[:-2])
+
+    def _embed(self, patches: Tensor) -> Tensor:
+        points, size = patches.flatten(0, 1), patches.size(1)
         ptr = torch.arange(0, points.size(0) + 1, size, device=points.device)
         hidden = self.point_mlp(points)
         weight, bias = self.lin_point.weight, self.lin_point.bias
@@ -93,8 +103,7 @@ class PatchEmbedding(nn.Module):
         shared = self.lin_joint(torch.cat([summary, bias.expand_as(summary)], dim=1))
         own = linear(hidden, self.lin_joint.weight[:, len(bias) :] @ weight)
         hidden = self.norm((own.unflatten(0, (-1, size)) + shared[:, None]).flatten(0, 1))
-        tokens = linear_max(hidden, self.lin_out.weight, ptr) + self.lin_out.bias
-        return tokens.view(*patches.shape[:-2], -1)
+        return linear_max(hidden, self.lin_out.weight, ptr) + self.lin_out.bias
 
     def forward(
         self, x: Tensor | None, pos: Tensor, batch: Tensor | None = None

@@ -4,8 +4,6 @@
 ``[taps, outputs, inputs, groups]``.
 """
 
-from typing import Any
-
 from numpy import ndarray
 from torch import Tensor
 
@@ -23,13 +21,20 @@ def _taps(x: ndarray, weight: ndarray, t: int) -> tuple[int, int, int]:
 
 
 @helper
-def _convolve(x: ndarray, weight: ndarray, bias: ndarray, b: int, t: int, o: int, g: int) -> Any:
-    total = load(bias, (o, g))
+def _convolve(
+    x: ndarray, weight: ndarray, bias: ndarray, b: int, t: int, o: int, row: ndarray
+) -> None:
+    """Leaves one output of every group in ``row``. The long loop, over groups, is innermost."""
     first, low, high = _taps(x, weight, t)
-    for i in range(x.shape[2]):
-        for tap in range(low, high):
-            total += load(weight, (tap, o, i, g)) * load(x, (b, first + tap, i, g))
-    return total
+    for g in range(0, x.shape[3], LANES):
+        store(row, (g // LANES, 0), load(bias, (o, g)))
+    for tap in range(low, high):
+        for i in range(x.shape[2]):
+            for v in range(len(row)):
+                product = load(weight, (tap, o, i, v * LANES)) * load(
+                    x, (b, first + tap, i, v * LANES)
+                )
+                accumulate(row, (v, 0), product)
 
 
 @Kernel
@@ -37,13 +42,15 @@ def _forward(
     task: int, x: ndarray, weight: ndarray, bias: ndarray, silu: bool, out: ndarray
 ) -> None:
     _, length, size, groups = x.shape
+    row = scratch(x, (groups + LANES - 1) // LANES)
     for token in range(
         task * _TOKENS_PER_TASK, min((task + 1) * _TOKENS_PER_TASK, len(x) * length)
     ):
         b, t = token // length, token % length
         for o in range(size):
+            _convolve(x, weight, bias, b, t, o, row)
             for g in range(0, groups, LANES):
-                value = _convolve(x, weight, bias, b, t, o, g)
+                value = load(row, (g // LANES, 0))
                 store(out, (b, t, o, g), value * sigmoid(value) if silu else value)
 
 
@@ -64,10 +71,12 @@ def _backward(
     for t in range(length):
         first, low, high = _taps(x, weight, t)
         for o in range(size):
+            if silu:
+                _convolve(x, weight, bias, b, t, o, row)
             for g in range(0, groups, LANES):
                 upstream = load(grad, (b, t, o, g))
                 if silu:
-                    value = _convolve(x, weight, bias, b, t, o, g)
+                    value = load(row, (g // LANES, 0))
                     opening = sigmoid(value)
                     upstream *= opening * (1 + value * (1 - opening))
                 store(row, (g // LANES, 0), upstream)
