@@ -22,9 +22,8 @@ def main(out: Path = Path("runs/demo"), overrides: tuple[str, ...] = ()) -> dict
     chair = next(shape for shape in shapes if shapes.classes[shape.y] == "chair")
     bundled = pyg_spectral.load("sm3d-modelnet40")
     probability, index = bundled(chair).max(dim=0)
-    print(
-        f"The bundled ModelNet40 model calls a generated chair: {bundled.classes[index]} ({probability:.0%})"
-    )
+    name = bundled.classes[index]
+    print(f"The bundled ModelNet40 model calls a generated chair: {name} ({probability:.0%})")
     print(f"Its three bands are in {save_spectrum(chair, out / 'bands.png', up='y')}")
     return accuracies
 

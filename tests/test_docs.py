@@ -45,6 +45,8 @@ def write_user_files():
         Image.fromarray(np.full((12, 16), 1000 + i, np.uint16)).save(f"frames/{i}.png")
     np.savetxt("scan.xyz", ProceduralShapes(size=1)[0].pos)
     layouts.modelnet_hdf5(Path("datasets/modelnet40"), train=40)
+    layouts.modelnet_hdf5(Path("datasets/modelnet40_ply_hdf5_2048"))
+    layouts.s3dis(Path("datasets/stanford_indoor3d"), "npy")
     layouts.msr_action3d(Path("datasets/msr_action3d"), subjects=(1, 2, 3, 6))
 
 
