@@ -10,6 +10,7 @@ import pyg_spectral
 PACKAGE = Path(pyg_spectral.__file__).parent
 BELOW_TRAINING = {"axes", "ops", "spectral", "nn", "models", "transforms", "io", "datasets"}
 MAY_IMPORT = {
+    "arguments": set(),
     "axes": set(),
     "ops": set(),
     "spectral": {"ops"},
@@ -44,7 +45,7 @@ def imported_parts(path):
 )
 def test_imports_point_one_way(path):
     part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-    assert set(imported_parts(path)) <= MAY_IMPORT[part] | {part}
+    assert set(imported_parts(path)) <= MAY_IMPORT[part] | {part, "arguments"}
 
 
 def test_layers_and_transforms_load_nothing_for_files_training_or_plots():

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.training import Predictor
 from pyg_spectral.training.evaluation import class_map
-from pyg_spectral.transforms.base import check_counts
 
 
 def spread_over_classes(dataset: Any, samples: int, seed: int = 0) -> Any:

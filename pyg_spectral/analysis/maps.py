@@ -19,9 +19,9 @@ from pyg_spectral.analysis.inputs import middle_frame
 from pyg_spectral.analysis.measures import node_energy
 from pyg_spectral.analysis.probes import Nodes, Trace, default_layers, layers_of, trace
 from pyg_spectral.analysis.spectrum import draw_points
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.nn import GSCConv
 from pyg_spectral.ops import knn_interpolate
-from pyg_spectral.transforms.base import check_counts
 
 _HEAT = LinearSegmentedColormap.from_list(
     "heat", ["#3d6fb4", "#a9cbe3", "#ffd966", "#f2762e", "#b5121b"]

@@ -28,13 +28,13 @@ from pyg_spectral.analysis.maps import point_maps
 from pyg_spectral.analysis.masking import masking_accuracy
 from pyg_spectral.analysis.probes import default_layers
 from pyg_spectral.analysis.segmentation import compare_segmentation
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.io import atomic_path
 from pyg_spectral.training import load
 from pyg_spectral.training.checkpoint import locate, write_text
 from pyg_spectral.training.evaluation import confusions, predictions
 from pyg_spectral.training.run_folder import METRICS
 from pyg_spectral.training.splits import open_for_scoring
-from pyg_spectral.transforms.base import check_counts
 
 logger = logging.getLogger(__name__)
 

@@ -23,6 +23,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_spectral.analysis.drawing import INK, MUTED
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.axes import TO_Y_UP
 from pyg_spectral.io import atomic_path, sample_mesh
 from pyg_spectral.ops.batching import Frames, check_points
@@ -31,7 +32,7 @@ from pyg_spectral.spectral.bands import check_cuts
 from pyg_spectral.spectral.eigen import component_spectra
 from pyg_spectral.spectral.laplacian import adjacency_matrix, laplacian_matrix
 from pyg_spectral.transforms import FarthestPoints, RandomPoints
-from pyg_spectral.transforms.base import check_counts, frame_rows
+from pyg_spectral.transforms.base import frame_rows
 
 FIGURE_SUFFIXES = ".png", ".jpg", ".jpeg", ".pdf", ".svg", ".gif"
 

@@ -71,17 +71,6 @@ class PointDataset(Dataset):
         return f"{type(self).__name__}({len(self)}, split={self.split!r})"
 
 
-def check_choice(option: str, value: object, choices: Sequence[object]) -> None:
-    if value not in choices:
-        raise ValueError(f"{option} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-
-
-def check_counts(**options: int | None) -> None:
-    for option, value in options.items():
-        if value is not None and not (isinstance(value, int) and value > 0):
-            raise ValueError(f"{option} must be a positive integer, not {value!r}")
-
-
 def number_groups(keys: Sequence[str]) -> list[int]:
     numbers = {key: i for i, key in enumerate(sorted(set(keys)))}
     return [numbers[key] for key in keys]

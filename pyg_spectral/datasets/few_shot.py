@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from pyg_spectral.datasets.base import PointDataset, check_choice, check_counts
+from pyg_spectral.arguments import check_choice, check_counts
+from pyg_spectral.datasets.base import PointDataset
 from pyg_spectral.datasets.cache import digest
 from pyg_spectral.datasets.files import FileDataset, check_labels
 from pyg_spectral.datasets.listing import holds

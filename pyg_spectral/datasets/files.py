@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 from torch_geometric.data import Data
 from tqdm import tqdm
 
-from pyg_spectral.datasets.base import PointDataset, check_choice
+from pyg_spectral.arguments import check_choice
+from pyg_spectral.datasets.base import PointDataset
 from pyg_spectral.datasets.cache import cached_store, describe, digest
 from pyg_spectral.datasets.listing import subfolders, walk
 from pyg_spectral.datasets.store import Sample, Store, write_store

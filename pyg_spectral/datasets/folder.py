@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from pyg_spectral.datasets.base import TASKS, check_choice, check_counts
+from pyg_spectral.arguments import check_choice, check_optional_counts
+from pyg_spectral.datasets.base import TASKS
 from pyg_spectral.datasets.files import FileDataset
 from pyg_spectral.datasets.layout import assign_splits, find_entries, scan
 from pyg_spectral.datasets.listing import lines
@@ -76,7 +77,7 @@ class FolderDataset(FileDataset):
 
     def _prepare(self) -> None:
         check_choice("task", self.task, TASKS)
-        check_counts(num_points=self.num_points, max_points=self.max_points)
+        check_optional_counts(num_points=self.num_points, max_points=self.max_points)
         fraction = self.test_fraction
         if fraction is None:
             fraction = 0 if self.task == "pretraining" else 0.2

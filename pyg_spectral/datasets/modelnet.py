@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from pyg_spectral.datasets.base import check_choice, check_counts
+from pyg_spectral.arguments import check_choice, check_optional_counts
 from pyg_spectral.datasets.download import download_folder
 from pyg_spectral.datasets.files import FileDataset
 from pyg_spectral.datasets.listing import entries, holds, lines, shards, subfolders
@@ -78,7 +78,7 @@ class ModelNet(FileDataset):
 
     def _locate(self, root: Path) -> Path:
         check_choice("variant", self.variant, (10, 40))
-        check_counts(num_points=self.num_points)
+        check_optional_counts(num_points=self.num_points)
         if self.recognises(root):
             return root
         # A data root may hold both variants.

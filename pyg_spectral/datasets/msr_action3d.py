@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from pyg_spectral.datasets.base import check_counts
+from pyg_spectral.arguments import check_optional_counts
 from pyg_spectral.datasets.files import FileDataset, check_labels
 from pyg_spectral.datasets.listing import entries
 from pyg_spectral.datasets.samples import as_points, in_file_coordinates, sample_seed, thin
@@ -57,7 +57,7 @@ class MSRAction3D(FileDataset):
         return bool(_videos(folder))
 
     def _prepare(self) -> None:
-        check_counts(max_points=self.max_points)
+        check_optional_counts(max_points=self.max_points)
         self.classes = list(ACTIONS)
 
     def _sources(self, part: str) -> list[Path]:

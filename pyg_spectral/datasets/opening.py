@@ -2,7 +2,8 @@ import inspect
 from pathlib import Path
 from typing import Any
 
-from pyg_spectral.datasets.base import TASKS, PointDataset, check_choice
+from pyg_spectral.arguments import check_choice
+from pyg_spectral.datasets.base import TASKS, PointDataset
 from pyg_spectral.datasets.files import FileDataset
 from pyg_spectral.datasets.folder import FolderDataset
 from pyg_spectral.datasets.layout import scan

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_spectral.datasets.base import TASKS, PointDataset, check_choice, check_counts
+from pyg_spectral.arguments import check_choice, check_counts, check_optional_counts
+from pyg_spectral.datasets.base import TASKS, PointDataset
 from pyg_spectral.datasets.cache import digest
 from pyg_spectral.datasets.figure import BODY_PARTS, MOTIONS, draw_action
 from pyg_spectral.datasets.samples import sample_seed
@@ -50,7 +51,8 @@ class ProceduralDataset(PointDataset):
         super().__init__(transform=self.transform)
         check_choice("split", self.split, self.splits)
         check_choice("task", self.task, TASKS)
-        check_counts(size=self.size, num_points=self.num_points)
+        check_counts(num_points=self.num_points)
+        check_optional_counts(size=self.size)
         size = self.size or _SIZES[self.split] * len(self._kinds)
         labels = {"classification": self._kinds, "segmentation": self._parts}
         self.classes = list(labels.get(self.task, ()))

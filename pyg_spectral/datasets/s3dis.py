@@ -11,7 +11,8 @@ import h5py
 import numpy as np
 from torch_geometric.data import Data
 
-from pyg_spectral.datasets.base import check_choice, number_groups
+from pyg_spectral.arguments import check_choice
+from pyg_spectral.datasets.base import number_groups
 from pyg_spectral.datasets.files import FileDataset, check_labels
 from pyg_spectral.datasets.listing import entries, holds, lines, shards
 from pyg_spectral.datasets.samples import make_sample, read_hdf5

@@ -3,7 +3,7 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
-from pyg_spectral.datasets.base import check_choice
+from pyg_spectral.arguments import check_choice
 from pyg_spectral.datasets.files import FileDataset, check_labels
 from pyg_spectral.datasets.listing import holds
 from pyg_spectral.datasets.samples import make_sample, read_hdf5

@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from pyg_spectral.datasets.base import check_choice
+from pyg_spectral.arguments import check_choice
 from pyg_spectral.datasets.files import FileDataset, check_labels
 from pyg_spectral.datasets.listing import entries, holds, shards
 from pyg_spectral.datasets.samples import make_sample, read_hdf5

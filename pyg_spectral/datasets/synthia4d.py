@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from pyg_spectral.datasets.base import check_counts, number_groups
+from pyg_spectral.arguments import check_counts
+from pyg_spectral.datasets.base import number_groups
 from pyg_spectral.datasets.files import FileDataset
 from pyg_spectral.datasets.listing import entries, holds, lines
 from pyg_spectral.datasets.samples import make_sample

@@ -6,6 +6,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
+from pyg_spectral.arguments import check_choice, check_counts
 from pyg_spectral.nn import (
     GSCConv,
     Linear,
@@ -15,7 +16,6 @@ from pyg_spectral.nn import (
     SM3DBlock,
 )
 from pyg_spectral.nn.bi_mamba import SelectiveSSM
-from pyg_spectral.nn.geometric import check_choice, check_positive
 
 LayerChoice = bool | Mapping[str, Any] | Callable[[int], nn.Module]
 
@@ -92,8 +92,8 @@ class SM3DEncoder(nn.Module):
         init_std: float | None = 0.02,
     ) -> None:
         super().__init__()
-        check_positive(depth=depth, embed_channels=embed_channels, state_size=state_size)
-        check_choice("variant", variant, "L", "C")
+        check_counts(depth=depth, embed_channels=embed_channels, state_size=state_size)
+        check_choice("variant", variant, ("L", "C"))
         self.channels, self.embed_channels = channels, embed_channels
         self.state_size, self.init_std = state_size, init_std
         self.patches = PatchEmbedding(

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.models.sts_encoder import STSMixerEncoder
 from pyg_spectral.models.video import canonical_videos, downsample
 from pyg_spectral.nn import Linear, P4DConv
-from pyg_spectral.nn.geometric import check_positive
 from pyg_spectral.ops.batching import ptr_to_batch
 from pyg_spectral.ops.segment import segment_max
 
@@ -46,7 +46,7 @@ class STSMixerClassifier(nn.Module):
         **encoder: Any,
     ) -> None:
         super().__init__()
-        check_positive(num_anchors=num_anchors, temporal_stride=temporal_stride)
+        check_counts(num_anchors=num_anchors, temporal_stride=temporal_stride)
         self.num_anchors, self.temporal_stride = num_anchors, temporal_stride
         self.encoder = STSMixerEncoder(**encoder)
         channels, width = self.encoder.channels, self.encoder.out_channels

@@ -5,8 +5,8 @@ from typing import cast
 
 from torch import Tensor, nn
 
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.nn import STSMixerBlock
-from pyg_spectral.nn.geometric import check_positive
 from pyg_spectral.spectral.bands import band_split, check_cuts
 
 
@@ -46,7 +46,7 @@ class STSMixerEncoder(nn.Module):
         mix_bands: bool = True,
     ) -> None:
         super().__init__()
-        check_positive(channels=channels, depth=depth, k=k)
+        check_counts(channels=channels, depth=depth, k=k)
         self.channels, self.k, self.cuts, self.spectral = channels, k, check_cuts(cuts), spectral
         self.bands = list(range(len(cuts) + 1) if bands is None else bands)
         if not self.bands or not set(self.bands) <= set(range(len(cuts) + 1)):

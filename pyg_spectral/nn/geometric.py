@@ -1,6 +1,5 @@
 """What the message-passing layers share: graphs from the caller or from coordinates."""
 
-from numbers import Integral
 from typing import Any
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import OptTensor
 
+from pyg_spectral.arguments import check_choice
 from pyg_spectral.ops.batching import batch_to_ptr
 from pyg_spectral.ops.graph import Neighborhoods, edge_list, sparse_pattern
 from pyg_spectral.ops.neighbors import own_table
@@ -28,8 +28,7 @@ class GeometricConv(MessagePassing):
     def __init__(self, **kwargs: Any) -> None:
         # Edges are turned to face their targets when the geometry is built.
         self.edge_flow = kwargs.pop("flow", "source_to_target")
-        if self.edge_flow not in ("source_to_target", "target_to_source"):
-            raise ValueError(f"Unknown flow {self.edge_flow!r}")
+        check_choice("flow", self.edge_flow, ("source_to_target", "target_to_source"))
         super().__init__(node_dim=0, **kwargs)
         self.shown: tuple[str, ...] = ()
 
@@ -92,19 +91,15 @@ def components(graph: Neighborhoods) -> Tensor:
     return torch.from_numpy(labels).to(graph.ptr)
 
 
+def pad_dimensions(pos: Tensor, pos_channels: int) -> Tensor:
+    """Gives flatter coordinates the dimensions that a layer has weights for."""
+    if pos.size(1) > pos_channels:
+        raise ValueError(f"For {pos.size(1)}-dimensional 'pos', pass pos_channels={pos.size(1)}")
+    return torch.nn.functional.pad(pos, (0, pos_channels - pos.size(1)))
+
+
 def pairwise_distances(pos: Tensor) -> Tensor:
     """Distances within each of ``[groups, n, dimensions]``: floored, and zero on the diagonal."""
     distances = torch.cdist(pos, pos, compute_mode="donot_use_mm_for_euclid_dist")
     apart = 1 - torch.eye(pos.size(1), dtype=pos.dtype, device=pos.device)
     return distances.clamp(min=DISTANCE_FLOOR) * apart
-
-
-def check_choice(name: str, value: Any, *choices: Any) -> None:
-    if value not in choices:
-        raise ValueError(f"'{name}' must be one of {', '.join(map(repr, choices))}, got {value!r}")
-
-
-def check_positive(**counts: int) -> None:
-    for name, count in counts.items():
-        if not isinstance(count, Integral) or count < 1:
-            raise ValueError(f"'{name}' must be a positive integer, got {count!r}")

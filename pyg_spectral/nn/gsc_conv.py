@@ -7,11 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.utils import softmax
 
+from pyg_spectral.arguments import check_choice, check_counts
 from pyg_spectral.nn.geometric import (
     DISTANCE_FLOOR,
     GeometricConv,
-    check_choice,
-    check_positive,
     nearest_graph,
     pairwise_distances,
 )
@@ -86,10 +85,10 @@ class GSCConv(GeometricConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(aggr="sum", **kwargs)
-        check_positive(channels=channels, k=k)
-        check_choice("operator", operator, "laplacian", "identity", "lowpass", None)
-        check_choice("weighting", weighting, "gaussian", "uniform")
-        check_choice("gate", gate, "sigmoid", "product")
+        check_counts(channels=channels, k=k)
+        check_choice("operator", operator, ("laplacian", "identity", "lowpass", None))
+        check_choice("weighting", weighting, ("gaussian", "uniform"))
+        check_choice("gate", gate, ("sigmoid", "product"))
         self.channels, self.k, self.normalize = channels, k, normalize
         self.operator, self.weighting, self.gate = operator, weighting, gate
         self.shown = "k", "operator", "weighting", "gate", "normalize"

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.typing import OptTensor
 
-from pyg_spectral.nn.geometric import GeometricConv, check_choice, check_positive
+from pyg_spectral.arguments import check_choice, check_counts
+from pyg_spectral.nn.geometric import GeometricConv, pad_dimensions
 from pyg_spectral.nn.linear import Linear
 from pyg_spectral.nn.point_mlp import PointMLP
 from pyg_spectral.ops.batching import (
@@ -75,8 +76,8 @@ class P4DConv(GeometricConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(aggr=None, **kwargs)
-        check_positive(max_neighbors=max_neighbors)
-        check_choice("temporal_aggr", temporal_aggr, "max", "sum")
+        check_counts(max_neighbors=max_neighbors)
+        check_choice("temporal_aggr", temporal_aggr, ("max", "sum"))
         if kernel_size < 1 or kernel_size % 2 == 0:
             raise ValueError(f"'kernel_size' must be odd, got {kernel_size}")
         self.in_channels, self.out_channels, self.pos_channels = (
@@ -137,11 +138,7 @@ class P4DConv(GeometricConv):
         """The balls and their displacements. ``x`` only tells coincident points apart."""
         pos = check_points(pos)
         nodes = pos.size(0)
-        if pos.size(1) > self.pos_channels:
-            raise ValueError(
-                f"For {pos.size(1)}-dimensional 'pos', pass pos_channels={pos.size(1)}"
-            )
-        pos = nn.functional.pad(pos, (0, self.pos_channels - pos.size(1)))
+        pos = pad_dimensions(pos, self.pos_channels)
         if edge_index is None:
             order, ptr, video_ptr = canonical_frames(pos, batch, x, time)
             place = invert(order) if anchors is None else invert(order)[anchors]

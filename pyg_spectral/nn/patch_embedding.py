@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pyg_spectral.nn.geometric import check_positive
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.nn.linear import Linear
 from pyg_spectral.nn.point_mlp import NormReLU, PointMLP
 from pyg_spectral.ops.batching import check_features, check_not_empty, check_points
@@ -47,7 +47,7 @@ class PatchEmbedding(nn.Module):
         hidden_channels: int = 128,
     ) -> None:
         super().__init__()
-        check_positive(channels=channels, num_patches=num_patches, patch_size=patch_size)
+        check_counts(channels=channels, num_patches=num_patches, patch_size=patch_size)
         self.in_channels, self.num_patches, self.patch_size = in_channels, num_patches, patch_size
         self.point_mlp = PointMLP([3 + in_channels, hidden_channels], bias=True)
         self.lin_point = Linear(hidden_channels, 2 * hidden_channels)

@@ -5,13 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pyg_spectral.nn.geometric import (
-    DISTANCE_FLOOR,
-    GeometricConv,
-    check_choice,
-    check_positive,
-    nearest_graph,
-)
+from pyg_spectral.arguments import check_choice, check_counts
+from pyg_spectral.nn.geometric import DISTANCE_FLOOR, GeometricConv, nearest_graph
 from pyg_spectral.nn.spectral_gate import SpectralGate
 from pyg_spectral.ops.batching import Padding, batch_to_ptr, check_features, check_points
 from pyg_spectral.ops.conv import token_conv
@@ -57,8 +52,8 @@ class SCR(GeometricConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(aggr="sum", **kwargs)
-        check_positive(channels=channels, k=k)
-        check_choice("spatial", spatial, "graph", "sequence", None)
+        check_counts(channels=channels, k=k)
+        check_choice("spatial", spatial, ("graph", "sequence", None))
         self.group_size = group_size or _default_group_size(channels)
         if channels % self.group_size:
             raise ValueError(f"'group_size' {group_size} does not divide {channels} channels")

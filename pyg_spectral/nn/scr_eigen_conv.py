@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from pyg_spectral.nn.geometric import check_choice, components, pairwise_distances
+from pyg_spectral.arguments import check_choice
+from pyg_spectral.nn.geometric import components, pairwise_distances
 from pyg_spectral.nn.scr import SCR, SCRGeometry
 from pyg_spectral.ops.batching import batch_to_ptr, equal_size_groups
 from pyg_spectral.ops.dispatch import precise
@@ -67,7 +68,7 @@ class SCREigenConv(SCR):
         **kwargs: Any,
     ) -> None:
         super().__init__(channels, k, spatial, **kwargs)
-        check_choice("basis", basis, "full", "low", "random")
+        check_choice("basis", basis, ("full", "low", "random"))
         self.basis = basis
         self.shown += ("basis",)
         self.reset_parameters()

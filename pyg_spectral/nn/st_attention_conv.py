@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.nn import Linear as LazyLinear
 from torch_geometric.utils import softmax
 
-from pyg_spectral.nn.geometric import GeometricConv
+from pyg_spectral.nn.geometric import GeometricConv, pad_dimensions
 from pyg_spectral.nn.linear import Linear
 from pyg_spectral.ops.attention import displacement_attention
 from pyg_spectral.ops.batching import (
@@ -86,11 +86,7 @@ class STAttentionConv(GeometricConv):
         """The displacements, taken in the coordinates' own precision."""
         pos = check_points(pos)
         if self.pos_channels > 0:
-            if pos.size(1) > self.pos_channels:
-                raise ValueError(
-                    f"For {pos.size(1)}-dimensional 'pos', pass pos_channels={pos.size(1)}"
-                )
-            pos = F.pad(pos, (0, self.pos_channels - pos.size(1)))
+            pos = pad_dimensions(pos, self.pos_channels)
         if edge_index is not None:
             graph = self.given_graph(edge_index, pos, batch, loops="keep")
             return STAttentionGeometry(pos.size(0), graph, torch.sub(*graph.ends(pos, pos)))

@@ -7,6 +7,7 @@ import torch
 from numpy import ndarray
 from torch_geometric.data import Data
 
+from pyg_spectral.arguments import check_choice
 from pyg_spectral.axes import TO_Y_UP, UP_AXES
 from pyg_spectral.ops.batching import Frames, check_points
 from pyg_spectral.ops.order import canonical_frames
@@ -19,8 +20,7 @@ class Scene:
     """
 
     def __init__(self, data: Data, up: str, features: list[str], canonical: bool) -> None:
-        if up not in UP_AXES:
-            raise ValueError(f"'up' must be one of {', '.join(UP_AXES)}, got {up!r}")
+        check_choice("up", up, UP_AXES)
         self.turn = np.array(TO_Y_UP[up], np.float64)
         pos, time = data.get("pos"), data.get("time")
         pos = check_points(pos, dimensions=3).detach().cpu() if canonical else pos

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pyg_spectral.arguments import check_choice
 from pyg_spectral.datasets import PointDataset, few_shot_episode, open_dataset
-from pyg_spectral.datasets.base import check_choice
 from pyg_spectral.training.checkpoint import Card
 from pyg_spectral.training.recipe import Recipe
 

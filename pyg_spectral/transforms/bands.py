@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.ops.order import invert
 from pyg_spectral.spectral.bands import band_split, check_cuts
 from pyg_spectral.transforms.attributes import BANDS
-from pyg_spectral.transforms.base import check_counts, frames_as_batch, frames_of
+from pyg_spectral.transforms.base import frames_as_batch, frames_of
 from pyg_spectral.transforms.stored import StoredSpectrum
 
 

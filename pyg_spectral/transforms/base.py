@@ -1,8 +1,6 @@
 """What the transforms share: batches are taken apart, and each sample is handled alone."""
 
 from abc import abstractmethod
-from numbers import Integral
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,12 +13,6 @@ from pyg_spectral.transforms.attributes import is_per_point, take
 
 # Stands in for an attribute that belongs to a whole batch, to show whether it is left alone.
 _SHARED = object()
-
-
-def check_counts(**options: Any) -> None:
-    for option, value in options.items():
-        if not isinstance(value, Integral) or int(value) < 1:
-            raise ValueError(f"'{option}' must be a positive integer, got {value!r}")
 
 
 def seeded(seed: int | None) -> torch.Generator | None:

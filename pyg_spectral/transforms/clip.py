@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.ops.batching import Frames, check_points
 from pyg_spectral.transforms.attributes import PER_FRAME, keep_points
-from pyg_spectral.transforms.base import PointTransform, check_counts, frame_rows
+from pyg_spectral.transforms.base import PointTransform, frame_rows
 
 
 @dataclass(eq=False)

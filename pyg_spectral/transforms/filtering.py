@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_spectral.arguments import check_choice, check_counts
 from pyg_spectral.ops.batching import check_points
 from pyg_spectral.ops.order import invert
 from pyg_spectral.spectral import band_split, chebyshev_filter, point_graph
 from pyg_spectral.transforms.attributes import drop_spectra
 from pyg_spectral.transforms.bands import GFTBandSplit
-from pyg_spectral.transforms.base import PointTransform, check_counts, frames_as_batch, frames_of
+from pyg_spectral.transforms.base import PointTransform, frames_as_batch, frames_of
 
 # Which of the bands between the cutoffs pass.
 _PASSES = {
@@ -60,8 +61,7 @@ class SpectralFilter(PointTransform):
     order: int | None = None
 
     def __post_init__(self) -> None:
-        if self.kind not in _PASSES:
-            raise ValueError(f"'kind' must be one of {', '.join(_PASSES)}, got {self.kind!r}")
+        check_choice("kind", self.kind, tuple(_PASSES))
         cuts = tuple(self.cutoff) if isinstance(self.cutoff, Sequence) else (self.cutoff,)
         count = len(_PASSES[self.kind]) - 1
         if len(cuts) != count or not all(a < b for a, b in pairwise((0, *cuts, torch.inf))):

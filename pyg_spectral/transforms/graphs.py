@@ -7,9 +7,10 @@ from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.utils import to_undirected
 
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.ops import knn_graph, radius_graph
 from pyg_spectral.transforms.attributes import drop_edges
-from pyg_spectral.transforms.base import PointTransform, check_counts, frames_as_batch, frames_of
+from pyg_spectral.transforms.base import PointTransform, frames_as_batch, frames_of
 
 
 class _NeighborGraph(PointTransform):

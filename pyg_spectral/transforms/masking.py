@@ -7,17 +7,12 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.ops.batching import check_points
 from pyg_spectral.ops.order import canonical_frames, invert
 from pyg_spectral.spectral import point_graph
 from pyg_spectral.spectral.laplacian import adjacency_matrix, laplacian_matrix
-from pyg_spectral.transforms.base import (
-    PointTransform,
-    check_counts,
-    frame_rows,
-    frames_as_batch,
-    frames_of,
-)
+from pyg_spectral.transforms.base import PointTransform, frame_rows, frames_as_batch, frames_of
 from pyg_spectral.transforms.sampling import shuffled_frames, subsample
 
 

@@ -6,16 +6,11 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.ops.batching import check_points
 from pyg_spectral.ops.sampling import farthest_points
 from pyg_spectral.transforms.attributes import drop_spectra, keep_points
-from pyg_spectral.transforms.base import (
-    PointTransform,
-    check_counts,
-    frame_rows,
-    frames_of,
-    seeded,
-)
+from pyg_spectral.transforms.base import PointTransform, frame_rows, frames_of, seeded
 
 
 def subsample(data: Data, rows: Tensor) -> Data:
