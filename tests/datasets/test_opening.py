@@ -51,10 +51,10 @@ def test_own_meshes_are_not_taken_for_modelnet(tmp_path):
     ("options", "message"),
     [
         ({"split": "val"}, "'train', 'test', not 'val'"),
-        ({"task": "detection"}, "task must be"),
+        ({"task": "detection"}, "'task' must be"),
         ({"task": "segmentation"}, "no labels for segmentation"),
-        ({"name": "modelnet41"}, "name must be"),
-        ({"variant": 20}, "variant must be"),
+        ({"name": "modelnet41"}, "'name' must be"),
+        ({"variant": 20}, "'variant' must be"),
         ({"num_points": 0}, "positive"),
         ({"points": 5}, "'num_points'.*not 'points'"),
     ],

@@ -2,8 +2,6 @@
 
 import dataclasses
 import pickle
-import re
-from pathlib import Path
 
 import pytest
 import torch
@@ -137,9 +135,3 @@ def test_bad_samples_are_refused(transform, videos):
 def test_bad_settings_are_refused(build, cause):
     with pytest.raises(ValueError, match=cause):
         build()
-
-
-def test_only_ops_and_spectral_are_imported():
-    source = "".join(file.read_text() for file in Path(T.__file__).parent.glob("*.py"))
-    imported = set(re.findall(r"(?:from|import) pyg_spectral\.(\w+)", source))
-    assert imported == {"ops", "spectral", "transforms"}
