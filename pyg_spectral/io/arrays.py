@@ -101,12 +101,10 @@ def _from_mapping(arrays: Mapping[str, Any], path: Path, camera: Camera) -> Clou
         if not named.keys() >= {"x", "y", "z"}:
             raise ValueError(f"it has no array 'pos', 'points' or 'depth', only {list(arrays)}")
         return make_cloud(find_columns({key: values.ravel() for key, values in named.items()}))
-    if len(found) == 1:
-        return _from_array(found["pos"], path, camera)
     # A single label or time describes the whole cloud, not its points.
-    return _from_attributes(
-        {k: v for k, v in found.items() if v.size > 1 or found["pos"].size == 3}
-    )
+    pos = found["pos"]
+    found = {k: v for k, v in found.items() if k == "pos" or v.size > 1 or pos.size == 3}
+    return _from_array(pos, path, camera) if len(found) == 1 else _from_attributes(found)
 
 
 def _from_attributes(arrays: dict[str, np.ndarray]) -> Cloud:

@@ -136,6 +136,9 @@ def unit_colours(rgb: np.ndarray) -> np.ndarray:
 def _frame_numbers(time: np.ndarray) -> np.ndarray | None:
     """Ranks the times, unless they are a scanner's clock, which few points share."""
     stamps, frames = np.unique(time, return_inverse=True)
-    counts_up = is_whole(stamps) and float(stamps[-1]) - float(stamps[0]) < len(time)
+    span = float(stamps[-1]) - float(stamps[0])
+    # A clock in whole microseconds counts up too, but skips most numbers or gives each point one.
+    ticks = len(stamps) > 256 and (span > 10 * len(stamps) or len(time) < 2 * len(stamps))
+    counts_up = is_whole(stamps) and span < len(time) and not ticks
     shared = len(time) / len(stamps) >= min(len(stamps), 256)  # A lidar has up to 128 beams.
     return frames if np.isfinite(stamps).all() and (counts_up or shared) else None

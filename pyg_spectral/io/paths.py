@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 from uuid import uuid4
 
@@ -21,6 +22,7 @@ _SIDE_FILE = re.compile(
     r"|labelweights\.npz",
     re.IGNORECASE,
 )
+_STAMPED = re.compile(r"(?P<head>.*?)(?P<stamp>\d+(\.\d+)?)(?P<tail>\D*)")
 
 
 def is_point_file(path: PathLike) -> bool:
@@ -49,6 +51,16 @@ def natural_key(path: PathLike) -> tuple[tuple[str | int, ...], str]:
     return tuple(int(piece) if i % 2 else piece for i, piece in enumerate(pieces)), name
 
 
+def _time_stamps(files: list[Path]) -> dict[Path, Decimal] | None:
+    """The numbers of names such as ``t17.25`` and ``t17.5``, unless they count as 1.9, 1.10 do."""
+    found = {file: match for file in files if (match := _STAMPED.fullmatch(file.stem))}
+    if len(found) < len(files) or len({(m["head"], m["tail"]) for m in found.values()}) > 1:
+        return None
+    if any(re.fullmatch(r"\d{1,8}\.[1-9]\d*0", match["stamp"]) for match in found.values()):
+        return None
+    return {file: Decimal(match["stamp"]) for file, match in found.items()}
+
+
 def frame_files(folder: Path) -> list[Path]:
     """A video's frames in order."""
     files = sorted(filter(is_point_file, folder.iterdir()), key=natural_key)
@@ -56,9 +68,8 @@ def frame_files(folder: Path) -> list[Path]:
         raise ValueError(
             f"{folder}: the folder holds no frames (point files or 16-bit depth images)"
         )
-    # In time stamps such as 17.25 and 17.5, the digits after the point are a fraction.
-    if all(re.fullmatch(r"\d{9,}(\.\d+)?", file.stem) for file in files):
-        files.sort(key=lambda file: float(file.stem))
+    if stamps := _time_stamps(files):
+        files.sort(key=stamps.__getitem__)
     by_stem: dict[str, Path] = {}
     for file in files:
         if (twin := by_stem.setdefault(file.stem, file)) != file:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 from torch_geometric.data import Data
 
 from pyg_spectral.io.arrays import read_bin, read_npy, read_npz
-from pyg_spectral.io.checks import blaming, check_bytes
+from pyg_spectral.io.checks import blaming, check_bytes, warn
 from pyg_spectral.io.cloud import Cloud, join_frames
 from pyg_spectral.io.depth import Camera, load_mat, load_png
 from pyg_spectral.io.las import read_las
@@ -62,6 +63,8 @@ def read(
     path, camera = Path(path), Camera(intrinsics, depth_scale)
     clouds = [read_file(file, camera) for file in (frame_files(path) if path.is_dir() else [path])]
     with blaming(path):
+        if path.is_dir() and any(np.any(frame.attributes.get("time", 0)) for frame in clouds):
+            warn("each file is taken as one frame, though some hold several")
         cloud = join_frames(clouds) if path.is_dir() else clouds[0]
         if not len(cloud.pos):
             raise ValueError("all its points are holes" if len(cloud.valid) else "it has no points")

@@ -238,3 +238,8 @@ def test_real_part_annotations(real_data):
     for path in (real_data / "shapenetpart_sample").glob("0*/*.txt"):
         data = read(path)
         np.testing.assert_allclose(np.c_[data.pos, data.normal, data.y], np.loadtxt(path), 1e-6)
+
+
+def test_a_class_label_does_not_hide_transposed_points(tmp_path):
+    np.savez(tmp_path / "a.npz", points=POS.T, label=3)
+    np.testing.assert_array_equal(coordinates(read(tmp_path / "a.npz")), POS)

@@ -126,3 +126,35 @@ def test_real_videos(real_data):
     data, last = read(folder), np.load(folder / "000009.npz")
     for key in ("pos", "x", "y"):
         np.testing.assert_array_equal(data[key][data.time == 9], last[key])
+
+
+@pytest.mark.parametrize(
+    "stems",
+    [
+        ["0.0", "0.033", "0.067", "0.1", "0.25", "0.5", "1"],
+        ["cam2_17.25s", "cam2_17.5s", "cam2_100.0s"],
+        ["1700000000.10", "1700000000.2", "1700000000.25"],
+        ["1.2", "1.9", "1.10", "1.11", "2.1"],
+    ],
+)
+def test_decimal_names_are_times_unless_they_count(tmp_path, stems):
+    for place, stem in enumerate(stems):
+        (tmp_path / f"{stem}.csv").write_text(f"x,y,z,label\n1,2,3,{place}")
+    assert read(tmp_path).y.tolist() == list(range(len(stems)))
+
+
+@pytest.mark.parametrize(
+    ("step", "points", "is_video"), [(55, 64, False), (1, 1, False), (1, 5, True), (2, 5, True)]
+)
+def test_a_clock_in_whole_ticks_is_not_a_video(tmp_path, step, points, is_video):
+    frames = np.repeat(np.arange(300), points)
+    np.savez(tmp_path / "a.npz", pos=np.ones((len(frames), 3)), timestamp=step * frames)
+    found = read(tmp_path / "a.npz").get("time")
+    np.testing.assert_array_equal(found, frames if is_video else None)
+
+
+def test_a_folder_of_videos_is_not_merged_in_silence(tmp_path):
+    for name in "ab":
+        np.save(tmp_path / f"{name}.npy", np.ones((4, 5, 3)))
+    with pytest.warns(UserWarning, match="taken as one frame"):
+        assert read(tmp_path).time.bincount().tolist() == [20, 20]
