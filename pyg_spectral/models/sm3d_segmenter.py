@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.models.sm3d_encoder import SM3DEncoder
 from pyg_spectral.nn import EdgeRefinement, FeaturePropagation, Linear, PointMLP
 from pyg_spectral.ops.batching import check_index, check_points, ptr_to_batch
@@ -77,6 +78,8 @@ class SM3DSegmenter(nn.Module):
         super().__init__()
         if len(level_points) != 2:
             raise ValueError(f"'level_points' must give two sizes, got {level_points}")
+        for size in level_points:
+            check_counts(level_points=size)
         self.encoder = SM3DEncoder(variant, **encoder)
         self.num_categories, self.level_points = num_categories, tuple(level_points)
         depth, channels = len(self.encoder.blocks), self.encoder.channels

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from torch import Tensor, nn
 
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.models.sts_encoder import STSMixerEncoder
 from pyg_spectral.models.video import canonical_videos, downsample
 from pyg_spectral.nn import FeaturePropagation, Linear, P4DConv
@@ -52,6 +53,8 @@ class STSMixerSegmenter(nn.Module):
         super().__init__()
         if len({len(stage_channels), len(strides), len(kernel_sizes), len(decoder_channels)}) > 1:
             raise ValueError("Give as many strides, kernel sizes and decoder widths as stages")
+        for stride in strides:
+            check_counts(strides=stride)
         self.in_channels, self.strides = in_channels, tuple(strides)
         widths = [in_channels, *(stage[-1] for stage in stage_channels)]
         self.down = nn.ModuleList(

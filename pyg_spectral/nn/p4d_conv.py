@@ -76,9 +76,11 @@ class P4DConv(GeometricConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(aggr=None, **kwargs)
-        check_counts(max_neighbors=max_neighbors)
+        check_counts(max_neighbors=max_neighbors, kernel_size=kernel_size)
         check_choice("temporal_aggr", temporal_aggr, ("max", "sum"))
-        if kernel_size < 1 or kernel_size % 2 == 0:
+        if not radius > 0:
+            raise ValueError(f"'radius' must be positive, got {radius}")
+        if kernel_size % 2 == 0:
             raise ValueError(f"'kernel_size' must be odd, got {kernel_size}")
         self.in_channels, self.out_channels, self.pos_channels = (
             in_channels,

@@ -63,6 +63,8 @@ class SM3DBlock(nn.Module):
         drop_path: float = 0.0,
     ) -> None:
         super().__init__()
+        if not 0 <= drop_path < 1:
+            raise ValueError(f"'drop_path' must lie in [0, 1), got {drop_path}")
         self.drop_path = drop_path
         gsc = GSCConv(channels) if gsc is True else gsc
         scr = SCREigenConv(2 * channels, spatial="sequence") if scr is True else scr

@@ -47,15 +47,19 @@ class Card(Section):
         return self
 
 
-def with_all_arguments(model: Model, **measured: Any) -> Model:
-    """Fills in the defaults, and those of the ``measured`` arguments that the class takes."""
+def _defaults(model: Model) -> dict[str, Any]:
     encoder = models.STSMixerEncoder if model.takes_videos else models.SM3DEncoder
-    arguments = {
-        name: measured.get(name, parameter.default)
+    return {
+        name: parameter.default
         for cls in (encoder, getattr(models, model.name))
         for name, parameter in inspect.signature(cls).parameters.items()
         if parameter.kind is not parameter.VAR_KEYWORD
     }
+
+
+def with_all_arguments(model: Model, **measured: Any) -> Model:
+    """Fills in the defaults, and those of the ``measured`` arguments that the class takes."""
+    arguments = {name: measured.get(name, default) for name, default in _defaults(model).items()}
     for name in model.model_extra or ():
         if name in measured:
             raise ValueError(f"model.{name} follows from the data, so a recipe cannot set it")
@@ -67,8 +71,12 @@ def with_all_arguments(model: Model, **measured: Any) -> Model:
 
 
 def build_model(model: Model, source: object = "model") -> nn.Module:
+    arguments, defaults = model.model_extra or {}, _defaults(model)
     try:
-        return getattr(models, model.name)(**(model.model_extra or {}))
+        for name, value in arguments.items():  # Any text is true, even "off".
+            if isinstance(value, str) and isinstance(defaults.get(name), bool):
+                raise ValueError(f"'{name}' must be true or false, not {value!r}")
+        return getattr(models, model.name)(**arguments)
     except (TypeError, ValueError, RuntimeError, ZeroDivisionError) as error:
         raise ValueError(f"{source}: {model.name}'s settings are not valid: {error}") from error
 

@@ -105,3 +105,20 @@ def test_bad_files_are_named(text, cause, tmp_path):
 def test_mistakes_are_named_and_leave_no_run(override, named, command, tmp_path):
     assert named in command.error("train", *runs.arguments("shapes", override), "--out", tmp_path)
     assert not runs.contents(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("task", "settings", "named"),
+    [
+        ("shapes", "model.gsc=off", "'gsc' must be true or false"),
+        ("shapes", "model.depth=2 model.drop_path=-0.1", "'drop_path'"),
+        ("parts", "model.level_points=[0,8]", "'level_points'"),
+        ("actions", "model.spectral=no", "'spectral' must be true or false"),
+        ("actions", "model.radius=0", "'radius'"),
+        ("actions", "model.radius=wide", "settings are not valid"),
+        ("limbs", "model.strides=[0,2]", "'strides'"),
+    ],
+)
+def test_wrong_model_settings_do_not_train(task, settings, named, command, tmp_path):
+    words = runs.arguments(task, *settings.split())
+    assert named in command.error("train", *words, "--out", tmp_path)
