@@ -1,5 +1,6 @@
 """The training, validation and test data of a recipe."""
 
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,11 +72,19 @@ def _whole_if_unsplit(card: Card, root: str | Path) -> PointDataset | None:
     except ValueError:  # Only a plain folder takes that option.
         return None
     same_place = recipe.data.root and _place(root) == _place(recipe.data.root)
-    seen = same_place or (
+    if whole.splits != ("train", "all"):
+        return None
+    same_files = (
         trained_on in whole.splits
         and open_split(recipe, root, trained_on).fingerprint == card.data_fingerprint
     )
-    return whole if whole.splits == ("train", "all") and not seen else None
+    if same_place and not same_files:
+        warnings.warn(
+            f"The files in {root} have changed since training, so those held out now may include "
+            "some that were trained on. Put new test files in a folder of their own.",
+            stacklevel=2,
+        )
+    return None if same_place or same_files else whole
 
 
 def open_for_scoring(card: Card, root: str | Path | None, split: str) -> PointDataset:
@@ -83,5 +92,6 @@ def open_for_scoring(card: Card, root: str | Path | None, split: str) -> PointDa
     recipe = card.recipe
     if split == "val" and recipe.data.validation:
         return open_splits(recipe, root).validation  # type: ignore[return-value]
+    root = root or recipe.data.root
     whole = _whole_if_unsplit(card, root) if root and split == "test" else None
     return open_split(recipe, root, split) if whole is None else whole

@@ -1,5 +1,6 @@
 """What training measures on its data before it starts."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +84,12 @@ def survey(dataset: Any, recipe: Recipe) -> Survey:
         raise ValueError("The training split has no samples")
     if recipe.preprocess.clip_length > 1 and "time" not in dataset[0]:
         raise ValueError("The recipe is for videos, but the data are single clouds")
+    if recipe.model.task != "pretraining" and dataset.num_classes == 1:
+        warnings.warn(
+            f"The data have one class, '{dataset.classes[0]}', so any model scores 100%. "
+            "Check the labels and the folder's layout.",
+            stacklevel=2,
+        )
     steps, task = _fit(dataset, recipe.preprocess), recipe.model.task
     visits: ndarray = np.ones(len(dataset), np.int64)
     counts = np.zeros(dataset.num_classes, np.int64)

@@ -95,8 +95,10 @@ def test_eval_on_folders(command, tmp_path):
 
     assert samples() == samples("--data", shutil.copytree(data, tmp_path / "copy")) == 3
     assert (samples("--split", "val"), samples("--split", "all")) == (4, 15)
+    assert samples() == 3 and "changed" not in command.err
     shutil.copy(data / "rod" / "0.npy", data / "rod" / "new.npy")
-    assert samples("--data", data) == 3
+    for words in (), ("--data", data):
+        assert samples(*words) == 3 and "changed since training" in command.err
     assert samples("--data", runs.class_folders(tmp_path / "single", each=1)) == 3
     for split, each in ("train", 3), ("test", 2):
         runs.class_folders(tmp_path / "split" / split, each=each)
@@ -148,3 +150,9 @@ def test_millimetres_train_as_metres_do(task, make, tmp_path):
         runs.run(task, out, "train.optimizer=sgd", data=data)
         found.append((runs.weights(out), pyg_spectral.load(out)(min(data.rglob("*.np?")))))
     torch.testing.assert_close(*found, atol=1e-3, rtol=1e-3)
+
+
+def test_a_single_class_is_pointed_out(tmp_path):
+    recipe = runs.recipe("shapes", data=runs.class_folders(tmp_path, ("rod",)))
+    with pytest.warns(UserWarning, match="one class, 'rod'"):
+        survey(open_splits(recipe).train, recipe)
