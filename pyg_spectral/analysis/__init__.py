@@ -8,10 +8,11 @@ from pyg_spectral.analysis.layers import layer_evolution
 from pyg_spectral.analysis.maps import point_maps
 from pyg_spectral.analysis.masking import masking_accuracy
 from pyg_spectral.analysis.measures import effective_rank, high_frequency_energy, node_energy
+from pyg_spectral.analysis.points import draw_points
 from pyg_spectral.analysis.probes import probe
 from pyg_spectral.analysis.report import analyze
 from pyg_spectral.analysis.segmentation import compare_segmentation
-from pyg_spectral.analysis.spectrum import draw_points, save_spectrum, spectrum
+from pyg_spectral.analysis.spectrum import save_spectrum, spectrum
 
 __all__ = [
     "analyze",

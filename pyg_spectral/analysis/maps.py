@@ -17,8 +17,8 @@ from torch_geometric.utils import scatter
 from pyg_spectral.analysis.drawing import INK, MUTED, label_row, panel, sheet
 from pyg_spectral.analysis.inputs import middle_frame
 from pyg_spectral.analysis.measures import node_energy
+from pyg_spectral.analysis.points import draw_points
 from pyg_spectral.analysis.probes import Nodes, Trace, default_layers, layers_of, trace
-from pyg_spectral.analysis.spectrum import draw_points
 from pyg_spectral.arguments import check_counts
 from pyg_spectral.nn import GSCConv
 from pyg_spectral.ops import knn_interpolate

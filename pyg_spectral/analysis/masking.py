@@ -13,8 +13,8 @@ from torch_geometric.data import Data
 from pyg_spectral.analysis.drawing import BLUE, ORANGE, PALE, label_chart, panel, sheet
 from pyg_spectral.analysis.inputs import class_labels, middle_frame
 from pyg_spectral.analysis.measures import effective_rank
+from pyg_spectral.analysis.points import draw_points
 from pyg_spectral.analysis.probes import batches, default_layers, trace
-from pyg_spectral.analysis.spectrum import draw_points
 from pyg_spectral.transforms import HighFrequencyMask, RandomMask
 
 _STYLES = {"random": ("random", BLUE), "high_frequency": ("high-frequency", ORANGE)}

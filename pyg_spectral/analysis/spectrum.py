@@ -1,30 +1,26 @@
 """A cloud's spectrum, its bands and its band-rejected reconstructions in one figure."""
 
-import math
 import os
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from matplotlib import colormaps
 from matplotlib.artist import Artist
-from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.collections import PathCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from PIL import Image
-from scipy.spatial import KDTree
 from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_spectral.analysis.drawing import INK, MUTED
+from pyg_spectral.analysis.points import as_array, draw_points, project
 from pyg_spectral.arguments import check_counts
-from pyg_spectral.axes import TO_Y_UP
 from pyg_spectral.io import atomic_path, sample_mesh
 from pyg_spectral.ops.batching import Frames, check_points
 from pyg_spectral.spectral import band_split, point_graph
@@ -36,7 +32,6 @@ from pyg_spectral.transforms.base import frame_rows
 
 FIGURE_SUFFIXES = ".png", ".jpg", ".jpeg", ".pdf", ".svg", ".gif"
 
-_LIGHT = np.array([-0.4, 0.6, 0.7]) / math.hypot(0.4, 0.6, 0.7)
 _BAND_COLORS = to_rgba_array(["#2166ac", "#1b9e77", "#d9541e"])[:, :3]
 _PALE = np.array([0.96, 0.96, 0.97])
 _CLOUD_POINTS, _VIDEO_POINTS = 4096, 1024
@@ -66,76 +61,6 @@ class _Frame(NamedTuple):
     total: float
     shares: Tensor
     pieces: int
-
-
-def _array(values: Any) -> np.ndarray:
-    return values.detach().cpu().numpy() if isinstance(values, Tensor) else np.asarray(values)
-
-
-def _project(pos: Any, up: str, azimuth: float, elevation: float) -> np.ndarray:
-    if up not in TO_Y_UP:
-        raise ValueError(f"'up' must be one of {', '.join(TO_Y_UP)}, got {up!r}")
-    pos = _array(check_points(torch.as_tensor(pos), dimensions=3)).astype(float)
-    turn, tilt = np.radians([azimuth, elevation])
-    about_up = [[np.cos(turn), 0, -np.sin(turn)], [0, 1, 0], [np.sin(turn), 0, np.cos(turn)]]
-    about_right = [[1, 0, 0], [0, np.cos(tilt), -np.sin(tilt)], [0, np.sin(tilt), np.cos(tilt)]]
-    return pos @ (np.array(about_right) @ about_up @ TO_Y_UP[up]).T
-
-
-def _brightness(view: np.ndarray) -> np.ndarray:
-    """Lights the plane through each point's neighbours, and dims what is far away."""
-    near = view[KDTree(view).query(view, range(1, min(12, len(view)) + 1))[1]]
-    near = near - near.mean(axis=1, keepdims=True)
-    normals = np.linalg.eigh(near.swapaxes(1, 2) @ near)[1][:, :, 0]
-    closeness = (view[:, 2] - view[:, 2].min()) / (np.ptp(view[:, 2]) or 1)
-    return 0.6 + 0.27 * np.abs(normals @ _LIGHT) + 0.13 * closeness
-
-
-def draw_points(
-    ax: Axes,
-    pos: Tensor | np.ndarray,
-    color: Any = "#6b9ac9",
-    up: str = "y",
-    *,
-    size: float | None = None,
-    azimuth: float = 25.0,
-    elevation: float = 20.0,
-    fit: Tensor | np.ndarray | None = None,
-) -> PathCollection:
-    r"""Draws a lit, orthographic view of a cloud on ordinary two-dimensional axes.
-
-    Args:
-        ax (Axes): Where to draw. Its frame and ticks are hidden.
-        pos (Tensor): Coordinates :math:`(N, 3)`.
-        color: One matplotlib colour, or :math:`(N, 3)` or :math:`(N, 4)` values from 0 to 1.
-        up (str): :obj:`"x"`, :obj:`"y"` or :obj:`"z"`, or one with a minus. (default: :obj:`"y"`)
-        size (float, optional): A dot's diameter in points. By default dots about touch.
-        azimuth (float): The turn about the up axis, in degrees. (default: :obj:`25.0`)
-        elevation (float): How far to look down, in degrees. (default: :obj:`20.0`)
-        fit (Tensor, optional): The points that must fit, to give several views one scale.
-            (default: :obj:`pos`)
-    """
-    view = _project(pos, up, azimuth, elevation)
-    if len(view) == 0:
-        raise ValueError("There are no points to draw")
-    outline = view if fit is None else _project(fit, up, azimuth, elevation)
-    low, high = outline[:, :2].min(axis=0), outline[:, :2].max(axis=0)
-    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
-    room = np.array([box.width, box.height]) * 72 / ax.figure.dpi
-    unit = 1.08 * ((high - low) / room).max() or 1  # The length of a typographic point.
-    (left, bottom), (right, top) = (low + high + np.outer([-unit, unit], room)) / 2
-    ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
-    ax.set_axis_off()
-
-    colors = to_rgba_array(_array(color) if isinstance(color, Tensor) else color)
-    if len(colors) not in (1, len(view)):
-        raise ValueError(f"There are {len(colors)} colours for {len(view)} points")
-    colors = np.broadcast_to(colors, (len(view), 4)).copy()
-    colors[:, :3] *= _brightness(view)[:, None]
-    size = size or float(np.clip(1.4 * room.min() / len(view) ** 0.5, 1, 5))
-    order = view[:, 2].argsort()
-    x, y = view[order, :2].T
-    return ax.scatter(x, y, size**2, colors[order], linewidths=0, rasterized=True)
 
 
 def _guess_up(pos: Tensor, is_video: bool) -> str:
@@ -261,7 +186,7 @@ class _Sheet:
         ax.spines[["left", "bottom"]].set_color(MUTED)
 
     def draw(self, frame: _Frame) -> list[Artist]:
-        rebuilt, shares = frame.bands.cumsum(dim=1).flip(1), _array(frame.energy) / frame.total
+        rebuilt, shares = frame.bands.cumsum(dim=1).flip(1), as_array(frame.energy) / frame.total
         pos = rebuilt[:, 0]
         show = partial(draw_points, up=self.up, fit=self.fit, elevation=self.elevation)
         facts = [f"frame {frame.number}"] * self.is_video + [f"{len(pos):,} points"]
@@ -271,7 +196,7 @@ class _Sheet:
         artists: list[Artist] = [*bars, note]
 
         # The lowest band is measured from the centroid; the others have no mean.
-        reach = _array((frame.bands - frame.bands.mean(dim=0)).norm(dim=2))
+        reach = as_array((frame.bands - frame.bands.mean(dim=0)).norm(dim=2))
         strength = (reach / np.quantile(reach, 0.95, axis=0).clip(min=1e-12)).clip(max=1) ** 1.5
         for i, (ax, color) in enumerate(zip(self.band_axes, self.colors, strict=True)):
             tint = _PALE + strength[:, i, None] * (color - _PALE)
@@ -282,7 +207,7 @@ class _Sheet:
             )
 
         # A point keeps the colour of its original height, which shows where it has gone.
-        height = _project(pos, self.up, 0, 0)[:, 1]
+        height = project(pos, self.up, 0, 0)[:, 1]
         tint = colormaps["viridis"](0.2 + 0.75 * height.argsort().argsort() / len(pos))
         for ax, points in zip(self.rebuilt_axes, rebuilt.unbind(1), strict=True):
             artists.append(show(ax, points, tint))

@@ -7,7 +7,8 @@ from PIL import Image
 from scipy.spatial import KDTree
 from torch_geometric.data import Data
 
-from pyg_spectral.analysis.spectrum import draw_points, save_spectrum, spectrum
+from pyg_spectral.analysis.points import draw_points
+from pyg_spectral.analysis.spectrum import save_spectrum, spectrum
 
 
 def eigenpairs(pos):
