@@ -7,6 +7,7 @@ import numpy as np
 from pyg_spectral.io.checks import check_complete, check_count
 from pyg_spectral.io.cloud import Cloud
 from pyg_spectral.io.columns import make_cloud
+from pyg_spectral.io.paths import SIGNATURE
 
 _CHUNK = 1_000_000
 
@@ -62,4 +63,5 @@ def write_las(source: Path, labels: np.ndarray, path: Path) -> None:
         dtype = np.int32 if (labels.astype(np.int32) == labels).all() else np.int64
         las.add_extra_dim(laspy.ExtraBytesParams("label", dtype))
         las["label"] = labels
+    las.header.generating_software = SIGNATURE
     las.write(path)

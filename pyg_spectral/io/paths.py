@@ -10,6 +10,8 @@ from uuid import uuid4
 
 PathLike = str | os.PathLike[str]
 
+# In the header of each file that we write, which tells it from the user's own.
+SIGNATURE = "labelled by pyg_spectral"
 TEXT_SUFFIXES = frozenset({".xyz", ".pts", ".txt", ".csv"})
 SUFFIXES = TEXT_SUFFIXES.union(
     {".ply", ".off", ".obj", ".stl", ".pcd", ".las", ".laz", ".npy", ".npz", ".bin", ".png", ".mat"}

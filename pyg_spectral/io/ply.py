@@ -14,6 +14,7 @@ from pyg_spectral.io.checks import check_complete, check_count
 from pyg_spectral.io.cloud import Cloud
 from pyg_spectral.io.columns import find_columns, make_cloud
 from pyg_spectral.io.meshes import parse_faces, triangulate
+from pyg_spectral.io.paths import SIGNATURE
 from pyg_spectral.io.text import decode, filled_lines, parse_rows
 
 _TYPES = {
@@ -162,7 +163,8 @@ def write_ply(path: Path, cloud: Cloud) -> None:
         vertices[name][cloud.valid] = values
 
     type_names = {code: name for name, code in _TYPES.items()}
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
+    header = ["ply", "format binary_little_endian 1.0", f"comment {SIGNATURE}"]
+    header += [f"element vertex {len(vertices)}"]
     header += [f"property {type_names[dtype.str[1:]]} {name}" for name, dtype in fields]
     faces = np.empty(
         0 if cloud.face is None else len(cloud.face), [("size", "u1"), ("corners", "<i4", 3)]

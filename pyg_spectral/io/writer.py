@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pyg_spectral.io.depth import Camera
 from pyg_spectral.io.las import write_las
-from pyg_spectral.io.paths import PathLike, atomic_path, frame_files
+from pyg_spectral.io.paths import SIGNATURE, PathLike, atomic_path, frame_files
 from pyg_spectral.io.ply import write_ply
 from pyg_spectral.io.reader import read_file
 
@@ -25,7 +25,7 @@ def write_labels(
     Args:
         source (str or Path): A file, or a folder of frames, which gives a folder.
         labels (LongTensor): One label for each point of :obj:`read(source)`.
-        out (str or Path): The target, without a suffix. It must not be the source.
+        out (str or Path): The target, without a suffix. Only an earlier result is replaced.
         intrinsics (tuple, optional): As in :func:`read`.
         depth_scale (float, optional): As in :func:`read`.
 
@@ -47,6 +47,9 @@ def write_labels(
     for target in [out, *targets] if is_video else targets:
         if target.resolve().exists() and _identity(target.resolve()) in inputs:
             raise ValueError(f"{target}: writing here would overwrite the input; choose another")
+    for target in targets:
+        if target.exists() and not _is_ours(target):
+            raise ValueError(f"{target} exists and is not an earlier result; choose another place")
 
     parts = np.split(labels.long().numpy(force=True), np.cumsum(sizes)[:-1])
     for file, cloud, part, target in zip(files, clouds, parts, targets, strict=True):
@@ -62,6 +65,11 @@ def write_labels(
 def _target(source: Path, stem: Path) -> Path:
     suffix = source.suffix.lower()
     return stem.with_name(stem.name + (suffix if suffix in (".las", ".laz") else ".ply"))
+
+
+def _is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        return SIGNATURE.encode() in file.read(128)
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -103,10 +103,10 @@ def random_selection(
         frames = np.minimum(rng.integers(max(0, last - offsets[-1]) + 1) + offsets, last)
     else:
         row = labelled[rng.integers(len(labelled))]
-        start = np.searchsorted(scene.ptr, row, side="right") - 1 - rng.choice(offsets)
-        frames = np.unique(
-            np.minimum(np.clip(start, 0, max(0, last - offsets[-1])) + offsets, last)
-        )
+        own = np.searchsorted(scene.ptr, row, side="right") - 1
+        start = own - rng.choice(offsets)
+        frames = np.minimum(np.clip(start, 0, max(0, last - offsets[-1])) + offsets, last)
+        frames = np.union1d(frames, own)  # A fast clip could skip it.
         if steps.tile_size:
             tile = scene.ground[:, row] + rng.uniform(-0.25, 0.25, 2) * steps.tile_size
     count = max(1, round(steps.num_points * (1 - changes.drop_points * rng.random() ** 2)))

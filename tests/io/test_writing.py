@@ -107,3 +107,20 @@ def test_atomic_path_replaces_only_on_success(tmp_path):
         temporary.write_text("half")
         raise KeyboardInterrupt
     assert list(tmp_path.iterdir()) == [target] and target.read_text() == "old"
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".las"])
+def test_only_earlier_results_are_replaced(tmp_path, suffix):
+    source, labels = tmp_path / ("a.las" if suffix == ".las" else "a.xyz"), torch.tensor([1, 2, 3])
+    if suffix == ".las":
+        tile = laspy.create()
+        tile.x, tile.y, tile.z = np.eye(3)
+        tile.write(source)
+    else:
+        np.savetxt(source, np.eye(3) + 0.5)
+    write_labels(source, labels, tmp_path / "result")
+    assert read(write_labels(source, labels + 1, tmp_path / "result")).y.tolist() == [2, 3, 4]
+    (own := tmp_path / f"own{suffix}").write_bytes(source.read_bytes())
+    with pytest.raises(ValueError, match="not an earlier result"):
+        write_labels(source, labels, tmp_path / "own")
+    assert own.read_bytes() == source.read_bytes()

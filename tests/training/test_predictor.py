@@ -7,6 +7,9 @@ from training import runs
 
 import pyg_spectral
 from pyg_spectral.training import predictor as module
+from pyg_spectral.training.recipe import Augmentation, Preprocessing
+from pyg_spectral.training.scene import Scene
+from pyg_spectral.training.views import random_selection
 
 
 @pytest.fixture(params=runs.TASKS)
@@ -132,3 +135,11 @@ def test_a_scene_in_other_units_is_refused(trained, factor):
     assert predictor(data).shape == (130, len(predictor.classes))
     with pytest.raises(ValueError, match="units"):
         predictor(Data(pos=data.pos * factor))
+
+
+def test_a_fast_training_clip_holds_its_labelled_point():
+    scene = Scene(Data(pos=torch.rand(9, 3), time=torch.arange(9)), "z", [], canonical=False)
+    steps, fast = Preprocessing(clip_length=3, tile_size=0.01), Augmentation(speed=(3, 3))
+    for row in range(9):
+        chosen = random_selection(scene, steps, fast, np.random.default_rng(row), np.array([row]))
+        assert row in np.concatenate(chosen.frames)
