@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The version that the project is developed on. The package itself admits a range.
 TORCH := torch==2.13.0
+OLDEST := 'torch==2.9.*' 'torch-geometric==2.7.0' 'numba==0.62.*' 'numpy==2.0.*' 'scipy==1.13.*'
 
 .PHONY: demo test docs benchmark gpu-check test-extensions test-oldest test-install
 
@@ -41,7 +42,7 @@ test-extensions: .venv/with-dev
 
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/pip install --quiet 'torch==2.9.*' 'torch-geometric==2.7.0' --editable '.[dev]'
+	.venv-oldest/bin/pip install --quiet $(OLDEST) --editable '.[dev]'
 	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest -n 2 --dist loadfile -q
 
 test-install: .venv/with-dev

@@ -193,7 +193,7 @@ class GSCConv(GeometricConv):
         else:
             # propagate_type: (x: Tensor, injection: Tensor, geometry: Any, edge_id: OptTensor)
             pooled = self.propagate(
-                graph.edge_index,
+                graph.edge_index(),
                 x=values,
                 injection=injection,
                 geometry=shared,

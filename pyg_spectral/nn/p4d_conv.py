@@ -182,7 +182,7 @@ class P4DConv(GeometricConv):
         else:
             # propagate_type: (x: OptTensor, offset: Tensor, pool_ptr: Tensor, edge_id: OptTensor)
             out = self.propagate(
-                pools.edge_index,
+                pools.edge_index(),
                 x=None if self.embed_features is None else self.embed_features(x),
                 offset=offset,
                 pool_ptr=pools.ptr,

@@ -115,7 +115,7 @@ class SCR(GeometricConv):
             return neighbor_sum(x, graph, weight)
         # propagate_type: (x: Tensor, weight: Tensor, edge_id: OptTensor)
         return self.propagate(
-            graph.edge_index, x=x, weight=weight.to(x.dtype), edge_id=graph.edge_id
+            graph.edge_index(), x=x, weight=weight.to(x.dtype), edge_id=graph.edge_id
         )
 
     def message(self, x_j: Tensor, weight: Tensor) -> Tensor:

@@ -113,7 +113,7 @@ class STAttentionConv(GeometricConv):
             # propagate_type: (query: Tensor, key: Tensor, value: Tensor, shift: Tensor,
             #                  edge_id: OptTensor)
             out = self.propagate(
-                links.edge_index,
+                links.edge_index(),
                 query=query,
                 key=key,
                 value=value,

@@ -105,7 +105,6 @@ class Neighborhoods(NamedTuple):
         ptr = counts_to_ptr(target.bincount(minlength=num_nodes))
         return Neighborhoods(source, target, ptr, edge_id)
 
-    @property
     def edge_index(self) -> Tensor:
         return torch.stack([self.source, self.target])
 

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
+from torch_geometric.typing import OptTensor
 
 from pyg_spectral.ops.backends import choose_scan, gpu_module, register_triton
 from pyg_spectral.ops.cpu import scan as cpu
@@ -139,14 +140,14 @@ def selective_scan(
         return gpu_module("mamba").scan(u, delta, A, B, C, D, z, delta_bias, delta_softplus)
     groups, dtype = B.size(1), torch.float64 if u.dtype == torch.float64 else torch.float32
 
-    def sequence(x: Tensor | None) -> Tensor:
+    def sequence(x: OptTensor) -> Tensor:
         if x is None:
             return u.new_empty(0, 0, 0, 0, dtype=dtype)
         if backend != "triton" or x.dtype not in (torch.float16, torch.bfloat16):
             x = x.to(dtype)  # Triton widens half precision as it loads.
         return x.transpose(1, 2).contiguous().view(batch, length, groups, -1)
 
-    def per_channel(x: Tensor | None) -> Tensor:
+    def per_channel(x: OptTensor) -> Tensor:
         return (u.new_zeros(channels) if x is None else x).to(dtype).unflatten(0, (groups, -1))
 
     B, C = (x.permute(0, 3, 1, 2).to(dtype) for x in (B, C))
