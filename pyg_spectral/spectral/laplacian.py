@@ -29,7 +29,8 @@ def adjacency_matrix(edges: Tensor, weight: Tensor | None, num_nodes: int) -> sp
 
 
 def laplacian_matrix(adjacency: sparse.csr_array, normalization: str | None) -> sparse.csr_array:
-    adjacency = adjacency - sparse.diags_array(adjacency.diagonal(), shape=adjacency.shape)
+    if (loops := adjacency.diagonal()).any():
+        adjacency = adjacency - sparse.diags_array(loops)
     degree = adjacency.sum(axis=1)
     matrix = sparse.csr_array(sparse.diags_array(degree, shape=adjacency.shape) - adjacency)
     if normalization == "sym":
