@@ -25,7 +25,7 @@ test: .venv/with-dev docs
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -q
 
 docs: .venv/with-dev
-	$(BIN)/mkdocs build --strict --quiet
+	$(BIN)/mkdocs build --strict
 
 benchmark: .venv/with-benchmarks
 	$(BIN)/python -m benchmarks

@@ -31,7 +31,7 @@ def test_a_new_environment_trains_and_predicts(source, tmp_path, request):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=check)
 
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
-    url = f"git+{ROOT.as_uri()}"
+    url = f"git+file://localhost{ROOT}"  # Older pips need the host.
     if source == "wheel":
         run("pip", "wheel", "--no-deps", ROOT)
         url = next(tmp_path.glob("*.whl")).as_uri()
