@@ -34,7 +34,7 @@ gpu-check: .venv/with-dev
 	$(BIN)/pytest tests/gpu
 	$(BIN)/python -m benchmarks --device cuda
 
-# These three packages build from source, which takes about 25 minutes.
+# These three packages build from source, which takes many minutes.
 test-extensions: .venv/with-dev
 	$(BIN)/pip install setuptools wheel
 	$(BIN)/pip install --no-build-isolation torch-scatter torch-sparse torch-cluster
