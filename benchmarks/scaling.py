@@ -70,7 +70,8 @@ def chebyshev(device: str) -> None:
     for linear in theirs.lins:
         linear.weight.copy_(torch.eye(32))
     graph, weight = geometry.diffusion
-    theirs.flow, reverse = "target_to_source", graph.edge_index().flip(0)  # It sums degrees at row 0.
+    # ChebConv sums degrees over the first row.
+    theirs.flow, reverse = "target_to_source", graph.edge_index().flip(0)
     other = partial(theirs, x - x.mean(dim=0), reverse, weight, lambda_max=2.0)
     low, mid, high = ours.bands(x, geometry)
     check_close(low + mid + high, other())
