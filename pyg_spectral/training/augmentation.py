@@ -21,9 +21,9 @@ def _about(axis: int, degrees: float) -> ndarray:
 def random_rotation(changes: Augmentation, rng: Generator) -> ndarray:
     """A turn about the vertical, with a tilt and a mirror image where asked."""
     heading, pitch, roll, quarters, side = rng.uniform(-1, 1, 5).tolist()
-    rotation = _about(
-        1, heading * changes.rotate + 90 * changes.quarter_turns * (2 * quarters // 1)
-    )
+    share = changes.quarter_turns
+    turns = 2 * quarters // share if abs(quarters) < share else 0
+    rotation = _about(1, heading * changes.rotate + 90 * turns)
     if changes.tilt:
         rotation = _about(0, pitch * changes.tilt) @ _about(2, roll * changes.tilt) @ rotation
     if changes.mirror and side < 0:

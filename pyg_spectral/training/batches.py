@@ -12,7 +12,7 @@ from pyg_spectral.training.recipe import Model, Preprocessing, Recipe
 from pyg_spectral.training.scene import Scene
 from pyg_spectral.training.views import View, random_selection, render
 
-# Scenes that are cut into tiles are visited often, so up to this many of their points are kept.
+# Scenes that are cut into tiles or paced cost more to prepare, so this many points are kept.
 _CACHED_POINTS = 30_000_000
 
 
@@ -90,13 +90,15 @@ class TrainingBatches(torch.utils.data.Dataset):
             return self._scenes[index]
         data, task = self.dataset[index], self.recipe.model.task
         scene = Scene(data, self.steps.up or "z", list(self.steps.features), canonical=False)
-        if task != "segmentation":
-            return scene, data.y.numpy() if task == "classification" else None, None
-        labels = data.y.numpy()[scene.source]
-        sample = scene, labels, np.flatnonzero(labels >= 0)
-        if self.steps.tile_size and self._cached_points + len(labels) <= _CACHED_POINTS:
+        labels, labelled = None if task == "pretraining" else data.y.numpy(), None
+        if labels is not None and task == "segmentation":
+            labels = labels[scene.source]
+            labelled = np.flatnonzero(labels >= 0)
+        sample = scene, labels, labelled
+        is_costly = self.steps.tile_size or self.steps.paced
+        if is_costly and self._cached_points + len(scene.pos) <= _CACHED_POINTS:
             self._scenes[index] = sample
-            self._cached_points += len(labels)
+            self._cached_points += len(scene.pos)
         return sample
 
     def __getitem__(self, step: int) -> list[tuple[Batch, float, int]]:

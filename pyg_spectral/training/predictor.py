@@ -129,8 +129,8 @@ class Predictor:
             )
         return index
 
-    def views(self, scene: Scene, votes: int = 0) -> Iterator[tuple[View, Tensor | None]]:
-        """The model's inputs, with the weight of each point's result if it gives one."""
+    def views(self, scene: Scene, votes: int = 0) -> Iterator[tuple[View, Tensor]]:
+        """The model's inputs, with the weight of each row of their results."""
         steps, per_point = self.card.preprocessing, self.task == "segmentation"
         for vote in range(max(1, votes)):
             rng = np.random.default_rng(vote) if votes else None
@@ -141,17 +141,19 @@ class Predictor:
             ):
                 view = render(scene, selection, steps, self.card.recipe.augment, rng)
                 weights = (
-                    merge_weights(scene, view.rows, selection.tile, steps) if per_point else None
+                    merge_weights(scene, view.rows, selection.tile, steps)
+                    if per_point
+                    else np.array([selection.weight], np.float32)
                 )
-                yield view, None if weights is None else torch.from_numpy(weights)
+                yield view, torch.from_numpy(weights)
 
     @torch.no_grad()
-    def _run(self, queue: list[tuple[_Tally, View, Tensor | None]], average_logits: bool) -> None:
+    def _run(self, queue: list[tuple[_Tally, View, Tensor]], average_logits: bool) -> None:
         batch = Batch.of([view for _, view, _ in queue]).to(next(self.model.parameters()).device)
         output = batch.through(self.model, self.card.model)
         if self.task == "pretraining":
             output = chamfer_distance(*output).mean(dim=1, keepdim=True)
-        sizes = [1 if weights is None else len(weights) for _, _, weights in queue]
+        sizes = [len(weights) for _, _, weights in queue]
         parts = {category.index: category.parts for category in self.card.categories.values()}
         for (tally, view, weights), scores in zip(
             queue, output.float().cpu().split(sizes), strict=True
@@ -163,10 +165,7 @@ class Predictor:
                 )
             if self.task != "pretraining" and not average_logits:
                 scores = scores.softmax(dim=1)
-            rows = (
-                torch.zeros(1, dtype=torch.long) if weights is None else torch.from_numpy(view.rows)
-            )
-            weights = torch.ones(1) if weights is None else weights
+            rows = torch.as_tensor(view.rows if self.task == "segmentation" else [0])
             tally.total.index_add_(0, rows, scores * weights[:, None])
             tally.weight.index_add_(0, rows, weights)
             tally.waiting -= 1
@@ -197,7 +196,7 @@ class Predictor:
         steps = self.card.preprocessing
         view_size = steps.num_points * len(range(0, steps.clip_length, steps.frame_stride))
         tallies: deque[_Tally] = deque()
-        queue: list[tuple[_Tally, View, Tensor | None]] = []
+        queue: list[tuple[_Tally, View, Tensor]] = []
         for data in samples:
             scene = self.scene(data, up, category)
             rows = len(scene.pos) if self.task == "segmentation" else 1

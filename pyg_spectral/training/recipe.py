@@ -22,6 +22,7 @@ from pyg_spectral.axes import Up
 
 Task = Literal["classification", "segmentation", "pretraining"]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Chance = Annotated[float, Field(ge=0, le=1)]
 Range = tuple[PositiveFloat, PositiveFloat]
 S = TypeVar("S", bound="Section")
 
@@ -98,6 +99,7 @@ class Preprocessing(Section):
     clip_length: PositiveInt = 1
     frame_stride: PositiveInt = 1
     clip_stride: PositiveInt = 1
+    paced: Chance = 0.0
     tile_size: PositiveFloat | None = None
     tile_points: PositiveInt | None = None
     tile_overlap: PositiveInt = 2
@@ -109,12 +111,13 @@ class Augmentation(Section):
     shift: NonNegativeFloat = 0.0
     rotate: NonNegativeFloat = 0.0
     tilt: NonNegativeFloat = 0.0
-    quarter_turns: bool = False
+    quarter_turns: Chance = 0.0
     mirror: bool = False
     warp: NonNegativeFloat = 0.0
     jitter: NonNegativeFloat = 0.0
     drop_points: Share = 0.0
     speed: Range = (1.0, 1.0)
+    time_warp: Chance = 0.0
 
 
 class Training(Section):
@@ -177,6 +180,8 @@ class Recipe(Section):
             raise ValueError(
                 "segmentation labels every point, so it takes no preprocess.fps_points"
             )
+        if steps.paced and (task != "classification" or steps.clip_length == 1):
+            raise ValueError("preprocess.paced is for classifying clips of several frames")
         if steps.clip_length > 1 and not self.model.takes_videos:
             raise ValueError(
                 f"{self.model.name} takes one frame, so preprocess.clip_length must be 1"

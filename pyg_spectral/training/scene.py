@@ -11,6 +11,7 @@ from pyg_spectral.arguments import check_choice
 from pyg_spectral.axes import TO_Y_UP, UP_AXES
 from pyg_spectral.ops.batching import Frames, check_points
 from pyg_spectral.ops.order import canonical_frames
+from pyg_spectral.training import pacing
 
 
 class Scene:
@@ -46,6 +47,10 @@ class Scene:
     @property
     def num_frames(self) -> int:
         return len(self.ptr) - 1
+
+    @cached_property
+    def progress(self) -> ndarray:
+        return pacing.progress(self.pos, self.ptr)
 
     @cached_property
     def ground(self) -> ndarray:

@@ -11,17 +11,22 @@ from numpy.random import Generator
 
 from pyg_spectral.ops.sampling import farthest_points
 from pyg_spectral.training.augmentation import augment, random_rotation
+from pyg_spectral.training.pacing import frames_at
 from pyg_spectral.training.recipe import Augmentation, Preprocessing
 from pyg_spectral.training.scene import Scene
 
 # A tile's floor is this quantile of its heights, which stray low points do not move.
 _FLOOR_QUANTILE = 0.02
 _EDGE_WEIGHT = 0.05
+# Paced clips hold at least this share of a video's motion in training, and these parts in scoring.
+_SHORTEST_PART = 0.5
+_SCORED_PARTS = ((0, 1), (0, 0.75), (0.25, 1), (0.05, 0.85), (0.15, 0.95))
 
 
 class Selection(NamedTuple):
     frames: Sequence[ndarray]  # The scene's rows, for each frame of the clip.
     tile: ndarray | None = None  # The tile's centre on the ground.
+    weight: float = 1.0  # Its say in a result for the whole scene.
 
 
 class View(NamedTuple):
@@ -87,6 +92,10 @@ def _draw(rows: ndarray, count: int, rng: Generator) -> ndarray:
     )
 
 
+def _clip_offsets(steps: Preprocessing) -> ndarray:
+    return np.arange(0, steps.clip_length, steps.frame_stride)
+
+
 def random_selection(
     scene: Scene,
     steps: Preprocessing,
@@ -96,10 +105,16 @@ def random_selection(
 ) -> Selection:
     """A training view. With per-point labels, it holds one of the ``labelled`` rows."""
     last = scene.num_frames - 1
-    offsets = np.arange(0, steps.clip_length, steps.frame_stride) * rng.uniform(*changes.speed)
-    offsets = offsets.round().astype(int)
+    regular = _clip_offsets(steps)
+    phase = np.linspace(0, 1, len(regular))
+    if changes.time_warp:
+        phase += rng.uniform(-changes.time_warp, changes.time_warp) * phase * (1 - phase)
+    offsets = (phase * regular[-1] * rng.uniform(*changes.speed)).round().astype(int)
     tile = None
-    if labelled is None:
+    if steps.paced and rng.random() < steps.paced:
+        part = rng.uniform(_SHORTEST_PART, 1)
+        frames = frames_at(scene.progress, rng.uniform(0, 1 - part) + part * phase)
+    elif labelled is None:
         frames = np.minimum(rng.integers(max(0, last - offsets[-1]) + 1) + offsets, last)
     else:
         row = labelled[rng.integers(len(labelled))]
@@ -136,10 +151,26 @@ def _window(rows: ndarray, count: int, index: int) -> ndarray:
     return rows if len(rows) <= count else rows[(index * count + np.arange(count)) % len(rows)]
 
 
+def _whole_clips(scene: Scene, steps: Preprocessing) -> Iterator[tuple[ndarray, float]]:
+    """Each clip's frames and weight. A short video repeats its last frame."""
+    offsets = _clip_offsets(steps)
+    starts = np.array(_clip_starts(scene, steps.clip_length, steps.clip_stride))
+    clips = np.minimum(starts[:, None] + offsets, scene.num_frames - 1)
+    if not steps.paced or scene.num_frames == 1:
+        yield from ((frames, 1.0) for frames in clips)
+        return
+    for first, last in _SCORED_PARTS:
+        shares = np.linspace(first, last, len(offsets))
+        yield frames_at(scene.progress, shares), steps.paced / len(_SCORED_PARTS)
+    if steps.paced < 1:  # A window in which little moves says little.
+        motion = np.ptp(scene.progress[clips], axis=1) ** 2
+        yield from zip(clips, motion * ((1 - steps.paced) / motion.sum()), strict=True)
+
+
 def whole_selections(
     scene: Scene, steps: Preprocessing, rng: Generator | None
 ) -> Iterator[Selection]:
-    """One subset for each clip, random for a vote. A short video repeats its last frame."""
+    """One subset for each clip, random for a vote."""
     subsets = []
     for frame in range(scene.num_frames):
         rows = np.arange(*scene.ptr[frame : frame + 2])
@@ -148,9 +179,8 @@ def whole_selections(
         subsets.append(
             rows[: steps.num_points] if rng is None else _draw(rows, steps.num_points, rng)
         )
-    for start in _clip_starts(scene, steps.clip_length, steps.clip_stride):
-        frames = range(start, start + steps.clip_length, steps.frame_stride)
-        yield Selection([subsets[min(frame, len(subsets) - 1)] for frame in frames])
+    for frames, weight in _whole_clips(scene, steps):
+        yield Selection([subsets[frame] for frame in frames], weight=weight)
 
 
 def _tiles(

@@ -9,9 +9,10 @@ import torch
 from pytest import approx
 from torch import nn
 
+from pyg_spectral.training.augmentation import random_rotation
 from pyg_spectral.training.losses import chamfer_distance, class_weights, task_loss
 from pyg_spectral.training.optimization import learning_rate, make_optimizer
-from pyg_spectral.training.recipe import Training
+from pyg_spectral.training.recipe import Augmentation, Training
 
 
 def test_chamfer_distance():
@@ -94,3 +95,11 @@ def test_optimisers(rule):
         own = adamw if rule is muon and name not in ("tall.weight", "wide.weight") else rule
         expected = own(start[name], gradients[name].double(), 0.1, 0.3)
         torch.testing.assert_close(x.double(), expected, atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize("share", [0, 0.25, 1])
+def test_a_share_of_the_views_takes_quarter_turns(share):
+    rng, changes = np.random.default_rng(0), Augmentation(quarter_turns=share)
+    sides = np.array([random_rotation(changes, rng)[:, 0] for _ in range(4000)])
+    found = [np.isclose(sides @ side, 1).mean() for side in np.kron([[1], [-1]], np.eye(3)[::2])]
+    assert found == approx([1 - 0.75 * share, *[share / 4] * 3], abs=0.02)

@@ -95,6 +95,7 @@ def test_bad_files_are_named(text, cause, tmp_path):
         ("preprocess.features=['rgb']", "needs colours"),
         ("preprocess.tile_size=1", "only segmentation"),
         ("preprocess.clip_length=2", "clip_length must be 1"),
+        ("preprocess.paced=0.5", "clips of several frames"),
         ("model.name=SM3D", "'SM3D' is none of"),
         ("model.chanels=8", "model.chanels: no such setting"),
         ("model.channels=wide", "SM3DClassifier's settings are not valid"),
