@@ -33,6 +33,8 @@ def random_rotation(changes: Augmentation, rng: Generator) -> ndarray:
 
 def augment(pos: ndarray, rotation: ndarray, changes: Augmentation, rng: Generator) -> ndarray:
     """Bends, stretches, turns and moves ``[3, points]``."""
+    if changes.depth_stretch > 1:
+        pos = pos * [[1], [1], [changes.depth_stretch ** rng.uniform(-1, 1)]]
     if changes.warp:
         # Long waves change a shape's proportions and keep its detail.
         size = np.sqrt(np.mean(pos**2) * 3) or 1.0

@@ -92,6 +92,7 @@ class Preprocessing(Section):
     fps_points: PositiveInt | None = None
     normalize: Literal["sphere", "box", "rms", "center"] = "sphere"
     scale: PositiveFloat = 1.0
+    depth_gain: PositiveFloat = 1.0
     up: Up | None = None
     features: list[Literal["x", "rgb", "normal", "extent"]] | Literal["auto"] = []
     feature_mean: list[float] = []
@@ -108,6 +109,7 @@ class Preprocessing(Section):
 class Augmentation(Section):
     scale: Range = (1.0, 1.0)
     stretch: Range = (1.0, 1.0)
+    depth_stretch: Annotated[float, Field(ge=1)] = 1.0
     shift: NonNegativeFloat = 0.0
     rotate: NonNegativeFloat = 0.0
     tilt: NonNegativeFloat = 0.0
@@ -180,6 +182,8 @@ class Recipe(Section):
             raise ValueError(
                 "segmentation labels every point, so it takes no preprocess.fps_points"
             )
+        if steps.depth_gain != 1 and task == "segmentation":
+            raise ValueError("preprocess.depth_gain is not for segmentation")
         if steps.paced and (task != "classification" or steps.clip_length == 1):
             raise ValueError("preprocess.paced is for classifying clips of several frames")
         if steps.clip_length > 1 and not self.model.takes_videos:

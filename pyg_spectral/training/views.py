@@ -64,7 +64,8 @@ def render(
     """The model's input: y up, centred in float64, scaled and, given both, augmented."""
     rows = np.concatenate(selection.frames)
     time = np.repeat(np.arange(len(selection.frames)), [len(part) for part in selection.frames])
-    pos = _normalize(scene.turn @ scene.pos.take(rows, axis=0).T, selection.tile, steps)
+    turn = scene.turn * [[1], [1], [steps.depth_gain]]
+    pos = _normalize(turn @ scene.pos.take(rows, axis=0).T, selection.tile, steps)
     rotation, x = np.eye(3), None
     if changes is not None and rng is not None:
         rotation = random_rotation(changes, rng)

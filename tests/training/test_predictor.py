@@ -9,7 +9,7 @@ import pyg_spectral
 from pyg_spectral.training import predictor as module
 from pyg_spectral.training.recipe import Augmentation, Preprocessing
 from pyg_spectral.training.scene import Scene
-from pyg_spectral.training.views import random_selection
+from pyg_spectral.training.views import Selection, random_selection, render
 
 
 @pytest.fixture(params=runs.TASKS)
@@ -143,3 +143,17 @@ def test_a_fast_training_clip_holds_its_labelled_point():
     for row in range(9):
         chosen = random_selection(scene, steps, fast, np.random.default_rng(row), np.array([row]))
         assert row in np.concatenate(chosen.frames)
+
+
+@pytest.mark.parametrize(("up", "depth"), [("y", 2), ("-y", 2), ("z", 1)])
+def test_only_the_depth_is_stretched(up, depth):
+    ends = torch.eye(3).roll(-depth, dims=0)
+    scene = Scene(Data(pos=torch.cat([ends, -ends])), up, [], canonical=False)
+    steps, changes = Preprocessing(normalize="center", depth_gain=3), Augmentation(depth_stretch=2)
+    views = [
+        render(scene, Selection([np.arange(6)]), steps, changes, np.random.default_rng(seed))
+        for seed in range(300)
+    ]
+    lengths = np.linalg.norm([view.pos[:3] for view in views], axis=2)
+    assert lengths[:, 1:] == pytest.approx(1)
+    assert np.quantile(lengths[:, 0], [0, 0.5, 1]) == pytest.approx([1.5, 3, 6], rel=0.1)
