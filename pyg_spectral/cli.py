@@ -128,7 +128,7 @@ def _parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(run.__name__[1:], help=summary, description=summary)
         sub.set_defaults(run=run)
         options: dict[str, dict[str, Any]] = {
-            "model": {"help": "a checkpoint folder, or the bundled sm3d-modelnet40"},
+            "model": {"help": "a checkpoint folder, sm3d-modelnet40 or sts-mixer-msr"},
             "--data": {
                 "metavar": "DIR",
                 "help": "the data set's folder (default: the recipe's or the run's)",

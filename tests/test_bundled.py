@@ -1,0 +1,74 @@
+"""The bundled models, on files as users have them."""
+
+import json
+import socket
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy.io import loadmat
+from torch_geometric.data import Data
+from training import runs
+
+import pyg_spectral
+from pyg_spectral.datasets import ProceduralShapes
+from pyg_spectral.training import load_recipe
+from pyg_spectral.training.checkpoint import BUNDLED
+
+MODELS = {"sm3d-modelnet40": "procedural:shapes", "sts-mixer-msr": "procedural:actions"}
+
+
+@pytest.fixture
+def command(capsys):
+    return runs.Command(capsys)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_is_small_and_comes_from_its_recipe(name, monkeypatch):
+    monkeypatch.delattr(socket, "socket")
+    assert pyg_spectral.load(name).card.recipe == load_recipe(f"{name}-bundled")
+    assert sum(path.stat().st_size for path in (BUNDLED / name).iterdir()) <= 5e6
+
+
+@pytest.mark.parametrize(("name", "data"), MODELS.items())
+def test_fine_tuning_starts_from_all_but_the_head(name, data, command, tmp_path):
+    settings = [f"train.init_from={name}", "data.size=4", "data.test=false"]
+    settings += ["train.epochs=1", "train.steps_per_epoch=1", "train.batch_size=2", "train.lr=1e-9"]
+    command("train", f"{name}-bundled", "--data", data, "--out", tmp_path, *settings)
+    start, tuned = (
+        {key: x for key, x in runs.parameters(folder).items() if not key.startswith("head")}
+        for folder in (BUNDLED / name, tmp_path)
+    )
+    torch.testing.assert_close(tuned, start)
+
+
+@pytest.mark.parametrize("points", [400, 1024, 50_000])
+def test_a_chair_is_a_chair_at_any_density_and_size(points):
+    shapes = ProceduralShapes("test", num_points=points)
+    chair = next(shape for shape in shapes if shapes.classes[shape.y] == "chair")
+    predictor = pyg_spectral.load("sm3d-modelnet40")
+    assert predictor.classes[predictor(Data(pos=chair.pos * 450 + 2000)).argmax()] == "chair"
+
+
+def test_raw_meshes(real_data, command):
+    meshes = sorted((real_data / "modelnet10_meshes").glob("*/*/*.off"))
+    records = command.json("predict", "sm3d-modelnet40", *meshes, "--up", "z")
+    right = [found["label"] == mesh.parts[-3] for found, mesh in zip(records, meshes, strict=True)]
+    assert len(right) == 60 and np.mean(right) >= 0.85
+
+
+@pytest.mark.parametrize(
+    "order",
+    [list, lambda t: t[::2], lambda t: sorted(t * 3), lambda t: t * 3, lambda t: t[:1] * 60 + t],
+    ids=["as recorded", "short", "slow", "repeated", "late"],
+)
+@pytest.mark.parametrize(("action", "label"), [(11, "two hand wave"), (14, "forward kick")])
+def test_depth_frames_of_any_length(action, label, order, real_data, command, tmp_path):
+    depth = loadmat(real_data / "msr_action3d" / f"a{action}_s07_e01_sdepth.mat")["depth"]
+    for number, frame in enumerate(order(list(range(depth.shape[2])))):
+        Image.fromarray(depth[..., frame].astype(np.uint16)).save(tmp_path / f"{number}.png")
+    camera = {"fx": 280, "fy": 280, "cx": 160, "cy": 120, "depth_scale": 0.001}
+    (tmp_path / "intrinsics.json").write_text(json.dumps(camera))
+    (record,) = command.json("predict", "sts-mixer-msr", tmp_path)
+    assert record["label"] == label
