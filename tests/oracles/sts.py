@@ -56,11 +56,14 @@ def p4d_on_graph(layer, x, edge_index, pos, time=None):
 
 
 def bands(pos, k, cuts):
-    """Bands ``[F, N, bands, 3]`` of connected frames ``[F, N, 3]`` with no repeated eigenvalue."""
+    """Bands ``[F, N, bands, 3]`` of connected frames ``[F, N, 3]``. Ties go to the lower."""
     links = pos.new_zeros(*pos.shape[:2], pos.size(1)).scatter_(2, nearest(pos, pos, k), 1)
     links = links.maximum(links.mT)
-    vectors = torch.linalg.eigh(torch.diag_embed(links.sum(dim=2)) - links).eigenvectors
-    lower = [u @ (u.mT @ pos) for u in vectors.tensor_split(list(cuts), dim=2)[:-1]]
+    values, vectors = torch.linalg.eigh(torch.diag_embed(links.sum(dim=2)) - links)
+    ends = values[:, [min(cut, pos.size(1)) - 1 for cut in cuts]]
+    band = (values[..., None] > ends[:, None] + 300 * torch.finfo(pos.dtype).eps).sum(dim=2)
+    spectrum = vectors.mT @ pos
+    lower = [vectors @ (spectrum * (band == b)[..., None]) for b in range(len(cuts))]
     return torch.stack([*lower, pos - sum(lower)], dim=2)
 
 
