@@ -9,6 +9,7 @@ import torch
 from torch_geometric.data import Data
 
 import pyg_spectral
+from benchmarks.measure import row
 from pyg_spectral.datasets import open_dataset
 
 Change = Callable[[Data], Data]
@@ -80,7 +81,7 @@ def main() -> None:
     for name, change in (VIDEOS if takes_videos else SHAPES).items():
         torch.manual_seed(0)
         found = torch.stack(list(predictor.predict_all(map(change, dataset), dataset.up)))
-        print(f"| {name} | {(found.argmax(dim=1) == labels).float().mean():.1%} |", flush=True)
+        row(name, f"{(found.argmax(dim=1) == labels).float().mean():.1%}")
 
 
 if __name__ == "__main__":

@@ -19,11 +19,6 @@ from pyg_spectral.training.checkpoint import BUNDLED
 MODELS = {"sm3d-modelnet40": "procedural:shapes", "sts-mixer-msr": "procedural:actions"}
 
 
-@pytest.fixture
-def command(capsys):
-    return runs.Command(capsys)
-
-
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_is_small_and_comes_from_its_recipe(name, monkeypatch):
     monkeypatch.delattr(socket, "socket")
