@@ -184,7 +184,7 @@ class Recipe(Section):
             )
         if steps.depth_gain != 1 and task == "segmentation":
             raise ValueError("preprocess.depth_gain is not for segmentation")
-        if steps.paced and (task != "classification" or steps.clip_length == 1):
+        if steps.paced and (task != "classification" or steps.clip_length <= steps.frame_stride):
             raise ValueError("preprocess.paced is for classifying clips of several frames")
         if steps.clip_length > 1 and not self.model.takes_videos:
             raise ValueError(

@@ -90,3 +90,8 @@ def test_a_time_warp_moves_only_the_inner_frames():
         assert clip == sorted(clip) and (clip[0], clip[-1]) == (0, 20)
         middles.add(clip[10])
     assert middles == set(range(5, 16))
+
+
+def test_a_clip_of_one_frame_cannot_be_paced():
+    with pytest.raises(ValueError, match="several frames"):
+        runs.recipe("actions", "preprocess.paced=0.5", "preprocess.frame_stride=3")
