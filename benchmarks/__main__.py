@@ -1,35 +1,54 @@
 import argparse
 import os
 from pathlib import Path
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 
 import torch
 
-from benchmarks import commands, models, operators, read, scaling, survey
-
+# Each group is imported when it runs, so that a GPU host needs no file or training libraries.
 ON_DEVICE = {
-    "operators": operators.run,
-    "models": models.run,
-    "scaling": scaling.run,
-    "survey": survey.run,
+    "operators": "operators:run",
+    "kernels": "gpu:kernels",
+    "models": "models:run",
+    "precisions": "gpu:precisions",
+    "recipes": "recipes:run",
+    "scaling": "scaling:run",
+    "survey": "survey:run",
 }
-ON_FILES = {"start-up": commands.start_up, "reading": read.run, "scenes": commands.large_scenes}
+ON_FILES = {
+    "start-up": "commands:start_up",
+    "reading": "read:run",
+    "scenes": "commands:large_scenes",
+}
+CUDA_ONLY = ["kernels", "precisions"]
+DEFAULTS = {
+    "cpu": [name for name in ON_DEVICE | ON_FILES if name not in CUDA_ONLY],
+    "cuda": [*CUDA_ONLY, "operators", "models", "scaling", "survey"],
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks")
     parser.add_argument("--only", nargs="+", choices=[*ON_DEVICE, *ON_FILES])
-    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--device", default="cpu", choices=DEFAULTS)
     args = parser.parse_args()
+    names, on_gpu = args.only or DEFAULTS[args.device], args.device == "cuda"
+    if on_gpu and not torch.cuda.is_available():
+        parser.error("no CUDA device is available")
+    if not on_gpu and set(names) & set(CUDA_ONLY):
+        parser.error(f"{' and '.join(CUDA_ONLY)} need --device cuda")
     os.environ.setdefault("KINETO_LOG_LEVEL", "5")
-    print(f"torch {torch.__version__} on {args.device}, {torch.get_num_threads()} threads")
-    for name in args.only or [*ON_DEVICE, *ON_FILES]:
+    hardware = torch.cuda.get_device_name() if on_gpu else "the CPU"
+    print(f"torch {torch.__version__} on {hardware}, {torch.get_num_threads()} threads")
+    for name in names:
+        run = resolve_name(f"benchmarks.{(ON_DEVICE | ON_FILES)[name]}")
         torch.manual_seed(0)
         if name in ON_DEVICE:
-            ON_DEVICE[name](args.device)
+            run(args.device)
         else:
             with TemporaryDirectory() as folder:
-                ON_FILES[name](Path(folder))
+                run(Path(folder))
 
 
 if __name__ == "__main__":

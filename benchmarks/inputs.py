@@ -1,4 +1,4 @@
-"""Clouds to measure on."""
+"""Clouds and sequences to measure on."""
 
 import os
 from pathlib import Path
@@ -32,3 +32,10 @@ def scan() -> tuple[str, Tensor]:
     path = Path(os.environ.get("PYG_SPECTRAL_TEST_DATA", "")) / "scans" / "room_scan1.pcd"
     pos = pyg_spectral.read(path).pos if path.is_file() else terrain(125_000) / 50
     return f"{'room scan' if path.is_file() else 'terrain'} of {len(pos):,}", pos
+
+
+def sequences(batch: int, channels: int, length: int, device: str) -> list[Tensor]:
+    """The selective scan's ``u``, ``delta``, ``A``, ``B``, ``C`` and ``D``, at state size 16."""
+    u, B, C = (torch.randn(batch, length, width, device=device).mT for width in (channels, 16, 16))
+    delta, A = torch.rand_like(u) / 10, -torch.rand(channels, 16, device=device) * 16
+    return [x.requires_grad_() for x in (u, delta, A, B, C, torch.randn(channels, device=device))]

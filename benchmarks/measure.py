@@ -59,9 +59,11 @@ def ms(time: float) -> str:
     return f"{time * 1e3:,.0f} ms" if time >= 0.1 else f"{time * 1e3:.3g} ms"
 
 
-def race(work: str, ours: Callable[[], Any], baselines: dict[str, Callable[[], Any]]) -> float:
+def race(
+    work: str, ours: Callable[[], Any], baselines: dict[str, Callable[[], Any]], budget: float = 1.5
+) -> float:
     """Prints our time against each baseline's, and returns ours."""
-    own, *others = seconds(ours, *baselines.values())
+    own, *others = seconds(ours, *baselines.values(), budget=budget)
     for name, other in zip(baselines, others, strict=True):
         row(work, name, ms(own), ms(other), f"{other / own:.1f}x")
     return own

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 import torch
 from oracles import sm3d_classifier, sts_classifier
 from torch import Tensor, nn
@@ -11,7 +10,6 @@ from torch import Tensor, nn
 from benchmarks.inputs import flat, surfaces
 from benchmarks.measure import (
     check_close,
-    ms,
     peak_megabytes,
     plainly,
     race,
@@ -21,12 +19,8 @@ from benchmarks.measure import (
     table,
 )
 from pyg_spectral import ops
-from pyg_spectral.datasets import open_dataset
 from pyg_spectral.models import SM3DClassifier, STSMixerClassifier
 from pyg_spectral.nn import Linear
-from pyg_spectral.training import load_recipe
-from pyg_spectral.training.batches import TrainingBatches
-from pyg_spectral.training.checkpoint import build_model, with_all_arguments
 
 # Two for each multiply-accumulate that one sample needs, after the exact rewrites.
 GIGAFLOP = {"STS-Mixer": 6.4, "SM3D-L": 7.2, "SM3D-C": 6.6}
@@ -74,31 +68,12 @@ def paper_size(
     return GIGAFLOP[name] * batch / time
 
 
-def small_recipe(name: str, device: str) -> None:
-    recipe = load_recipe(name)
-    model, steps = build_model(with_all_arguments(recipe.model, num_classes=20)), recipe.preprocess
-    frames = [len(range(0, steps.clip_length, steps.frame_stride))] * recipe.model.takes_videos
-    ours, plain = both_forms(model, (recipe.train.batch_size, *frames, steps.num_points), device)
-    calls = partial(step, model, ours), {"plain PyTorch": partial(step, model, plain)}
-    time = race(f"{name}, training step", *calls)
-    data = "procedural:actions" if frames else "procedural:shapes"
-    options = {"frames": 40} if frames else {}
-    samples = list(open_dataset(data, size=32, num_points=1024, **options))
-    preprocessing = recipe.preprocess.model_copy(update={"up": "y"})
-    batches = TrainingBatches(samples, np.ones(32, int), recipe, preprocessing, 0, 1)
-    (loading,) = seconds(lambda: batches[0], budget=0.3)
-    share = f"{loading / (loading + time):.0%} of both"
-    row(f"{name}, loading a batch", "the step", ms(loading), ms(time), share)
-
-
 def run(device: str) -> None:
     race_table()
     rates = {"STS-Mixer": paper_size("STS-Mixer", STSMixerClassifier(20), (24, 2048), 4, device)}
     for variant in "LC":
         name = f"SM3D-{variant}"
         rates[name] = paper_size(name, SM3DClassifier(40, variant), (1024,), 8, device)
-    small_recipe("sm3d-modelnet40-small", device)
-    small_recipe("sts-mixer-msr-small", device)
 
     x, layer = torch.randn(2048, 2048, device=device), Linear(2048, 2048, device=device)
     with torch.no_grad():

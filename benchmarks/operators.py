@@ -11,16 +11,13 @@ from oracles.sts import bands
 from scipy.spatial import cKDTree
 from torch import Tensor
 
-from benchmarks.inputs import flat, scan, surfaces
+from benchmarks.inputs import flat, scan, sequences, surfaces
 from benchmarks.measure import check_close, optional, plainly, race, race_table
 from pyg_spectral import ops, spectral
 
 
 def selective_scan(device: str) -> None:
-    u, B, C = (torch.randn(8, 129, width, device=device).mT for width in (768, 16, 16))
-    delta, A = torch.rand_like(u) / 10, -torch.rand(768, 16, device=device) * 16
-    inputs = [x.requires_grad_() for x in (u, delta, A, B, C, torch.randn(768, device=device))]
-    scans = {"stepwise loop": stepwise_scan}
+    inputs, scans = sequences(8, 768, 129, device), {"stepwise loop": stepwise_scan}
     if mambapy := optional("mambapy.mamba"):
 
         def parallel(
@@ -31,7 +28,7 @@ def selective_scan(device: str) -> None:
         scans["mambapy"] = parallel
     for other in scans.values():
         check_close(ops.selective_scan(*inputs), other(*inputs))
-    upstream = torch.randn_like(u)
+    upstream = torch.randn_like(inputs[0])
     for work, run in {
         "Scan, 8 x 768 x 129, forward": torch.no_grad()(lambda f: f(*inputs)),
         "Scan, with backward": lambda f: torch.autograd.grad(f(*inputs), inputs, upstream),
