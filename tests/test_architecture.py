@@ -12,6 +12,7 @@ BELOW_TRAINING = {"axes", "ops", "spectral", "nn", "models", "transforms", "io",
 MAY_IMPORT = {
     "arguments": set(),
     "axes": set(),
+    "progress": set(),
     "ops": set(),
     "spectral": {"ops"},
     "nn": {"ops", "spectral"},
@@ -45,7 +46,7 @@ def imported_parts(path):
 )
 def test_imports_point_one_way(path):
     part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-    assert set(imported_parts(path)) <= MAY_IMPORT[part] | {part, "arguments"}
+    assert set(imported_parts(path)) <= MAY_IMPORT[part] | {part, "arguments", "progress"}
 
 
 def test_layers_and_transforms_load_nothing_for_files_training_or_plots():
