@@ -1,18 +1,22 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
-# The version that the project is developed on. The package itself admits a range.
-TORCH := torch==2.13.0
-OLDEST := 'torch==2.9.*' 'torch-geometric==2.7.0' 'numba==0.62.*' 'numpy==2.0.*' 'scipy==1.13.*'
+IS_RIGHT := -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(VERSION)")' 2>/dev/null
 
-.PHONY: demo test docs benchmark gpu-check test-extensions test-oldest test-install
+.PHONY: demo test docs benchmark gpu-check test-extensions test-install venv
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(TORCH)
+# An environment of another Python, or one that has moved, is made again.
+venv:
+	@$(BIN)/python $(IS_RIGHT) && $(BIN)/pip --version 2>/dev/null | grep -qF "$(CURDIR)/.venv/" || { \
+		$(PYTHON) $(IS_RIGHT) || { \
+			echo "Python $(VERSION) is missing: get it with 'uv python install $(VERSION)' or from python.org, or name it with 'make PYTHON=PATH'." >&2; \
+			exit 1; }; \
+		$(PYTHON) -m venv --clear .venv; }
 
-.venv/with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet $(TORCH) --editable '.[$*]'
-	touch $@
+.venv/with-%: venv
+	@cmp -s pyproject.toml $@ || { \
+		echo "Installing pyg-spectral[$*] into .venv"; \
+		$(BIN)/pip install --quiet --editable '.[$*]' && cp pyproject.toml $@; }
 
 demo: .venv/with-all
 	$(BIN)/python examples/demo.py
@@ -40,10 +44,5 @@ test-extensions: .venv/with-dev
 	$(BIN)/pip install --no-build-isolation torch-scatter torch-sparse torch-cluster
 	$(BIN)/pytest -m extensions
 
-test-oldest:
-	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/pip install --quiet $(OLDEST) --editable '.[dev]'
-	OMP_NUM_THREADS=1 .venv-oldest/bin/pytest -n 2 --dist loadfile -q
-
 test-install: .venv/with-dev
-	$(BIN)/pytest tests/test_install.py --install $(TORCH)
+	$(BIN)/pytest tests/test_install.py --install

@@ -9,9 +9,11 @@ import pyg_spectral
 
 PACKAGE = Path(pyg_spectral.__file__).parent
 BELOW_TRAINING = {"axes", "ops", "spectral", "nn", "models", "transforms", "io", "datasets"}
+SHARED = {"arguments", "notices", "progress"}
 MAY_IMPORT = {
     "arguments": set(),
     "axes": set(),
+    "notices": set(),
     "progress": set(),
     "ops": set(),
     "spectral": {"ops"},
@@ -46,7 +48,7 @@ def imported_parts(path):
 )
 def test_imports_point_one_way(path):
     part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-    assert set(imported_parts(path)) <= MAY_IMPORT[part] | {part, "arguments", "progress"}
+    assert set(imported_parts(path)) <= MAY_IMPORT[part] | {part, *SHARED}
 
 
 def test_layers_and_transforms_load_nothing_for_files_training_or_plots():

@@ -6,11 +6,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-
-T = TypeVar("T")
 
 
 @cache
@@ -21,14 +19,14 @@ def accelerator() -> Any:
     return Accelerator(cpu=not torch.cuda.is_available(), mixed_precision="no")
 
 
-def gather(items: list[T]) -> list[T]:
+def gather[T](items: list[T]) -> list[T]:
     """All processes' items, in the processes' order."""
     from accelerate.utils import gather_object
 
     return gather_object(items) if accelerator().num_processes > 1 else items
 
 
-def on_main(function: Callable[[], T]) -> T:
+def on_main[T](function: Callable[[], T]) -> T:
     """Runs on the first process, and gives all of them its result or its complaint."""
     result, error = None, None
     if accelerator().is_main_process:
