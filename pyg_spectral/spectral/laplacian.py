@@ -15,7 +15,7 @@ def adjacency_matrix(edges: Tensor, weight: Tensor | None, num_nodes: int) -> sp
     source, target = edges.cpu().numpy().astype(np.int32 if num_nodes < 2**31 else np.int64)
     shape = num_nodes, num_nodes
     if weight is None:
-        matrix = sparse.csr_array((np.ones(len(source), bool), (target, source)), shape=shape)
+        matrix = sparse.csr_array((np.ones(len(source), np.int32), (target, source)), shape=shape)
     else:
         values = weight.detach().cpu().double().numpy()
         if values.shape != source.shape:
@@ -61,7 +61,7 @@ def laplacian(
     r"""The Laplacian :math:`D - W`, or :math:`D^{-1/2} (D - W) D^{-1/2}` with :obj:`"sym"`.
 
     An edge in either direction links both nodes, with the larger weight if both are given.
-    Self-loops are ignored, and an isolated node has frequency zero.
+    Repeated edges add up, self-loops are ignored, and an isolated node has frequency zero.
 
     Args:
         edge_index (Tensor or SparseTensor): The graph, in any of PyG's forms.
