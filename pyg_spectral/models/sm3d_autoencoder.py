@@ -5,14 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pyg_spectral.models.base import Model
 from pyg_spectral.models.sm3d_encoder import SM3DEncoder, initialize, position_mlp
-from pyg_spectral.nn import Linear, SM3DBlock
+from pyg_spectral.nn import SM3DBlock
 
 
-class SM3DAutoencoder(nn.Module):
+class SM3DAutoencoder(Model):
     r"""Hides patches from an :class:`SM3DEncoder` and predicts their points, as in *Point-MAE*.
 
     Training hides a random set of each cloud's patches; evaluation always hides the same.
+    Its :obj:`num_classes` counts the values that it predicts for each hidden patch.
 
     Args:
         variant (str): :obj:`"L"` or :obj:`"C"`. (default: :obj:`"L"`)
@@ -48,8 +50,9 @@ class SM3DAutoencoder(nn.Module):
         self.decoder = nn.ModuleList(
             SM3DBlock(channels, False, False, self.encoder.state_size) for _ in range(decoder_depth)
         )
+        self.num_features = self.head_hidden_size = channels
         self.head = nn.Sequential(
-            nn.LayerNorm(channels), Linear(channels, 3 * self.encoder.patches.patch_size)
+            nn.LayerNorm(channels), self.new_classifier(3 * self.encoder.patches.patch_size)
         )
         for part in self.position, self.decoder, self.head:
             initialize(part, self.encoder.init_std)
@@ -65,9 +68,10 @@ class SM3DAutoencoder(nn.Module):
         hidden = scores.argsort(dim=1) < self.num_masked
         return hidden.int().argsort(dim=1, stable=True)
 
-    def forward(
+    def forward_features(
         self, x: Tensor | None, pos: Tensor, batch: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
+        """The hidden patches' decoded tokens :math:`(B, M, C)`, and their true points."""
         patches, centres = self.encoder.patches.group(x, pos, batch)
         order = self._visible_first(*centres.shape[:2]).to(pos.device)
         cloud = torch.arange(len(order), device=pos.device)[:, None]
@@ -78,4 +82,15 @@ class SM3DAutoencoder(nn.Module):
         position = self.position(centres.to(self.mask_token.dtype))
         for block in self.decoder:
             tokens = block(tokens + position, centres)
-        return self.head(tokens[:, shown:]).unflatten(2, (-1, 3)), patches[:, shown:, :, :3]
+        return tokens[:, shown:], patches[:, shown:, :, :3]
+
+    def forward_head(self, x: Any, pre_logits: bool = False) -> tuple[Tensor, Tensor]:
+        tokens, true = x
+        out = super().forward_head(tokens, pre_logits)
+        gives_points = not pre_logits and self.num_classes == 3 * true.size(2)
+        return out.unflatten(2, (-1, 3)) if gives_points else out, true
+
+    def forward(
+        self, x: Tensor | None, pos: Tensor, batch: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        return self.forward_head(self.forward_features(x, pos, batch))

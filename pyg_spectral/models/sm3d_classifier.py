@@ -5,11 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pyg_spectral.models.base import Model
 from pyg_spectral.models.sm3d_encoder import SM3DEncoder, initialize
-from pyg_spectral.nn import Linear, PointMLP
+from pyg_spectral.nn import PointMLP
 
 
-class SM3DClassifier(nn.Module):
+class SM3DClassifier(Model):
     r"""Classifies clouds with an :class:`SM3DEncoder`. The defaults are the paper's.
 
     Args:
@@ -35,11 +36,14 @@ class SM3DClassifier(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder = SM3DEncoder(variant, **encoder)
-        widths = [2 * self.encoder.channels, head_channels, head_channels]
-        self.head = nn.Sequential(
-            PointMLP(widths, True, dropout), Linear(head_channels, num_classes)
-        )
+        self.num_features, self.head_hidden_size = 2 * self.encoder.channels, head_channels
+        hidden = PointMLP([self.num_features, head_channels, head_channels], True, dropout)
+        self.head = nn.Sequential(hidden, self.new_classifier(num_classes))
         initialize(self.head, self.encoder.init_std)
+
+    def reset_classifier(self, num_classes: int, global_pool: None = None) -> None:
+        super().reset_classifier(num_classes, global_pool)
+        initialize(self.get_classifier(), self.encoder.init_std)
 
     def forward_features(
         self, x: Tensor | None, pos: Tensor, batch: Tensor | None = None
@@ -50,4 +54,4 @@ class SM3DClassifier(nn.Module):
         return torch.cat([tokens[:, 0], patches.amax(dim=1) + patches.mean(dim=1)], dim=1)
 
     def forward(self, x: Tensor | None, pos: Tensor, batch: Tensor | None = None) -> Tensor:
-        return self.head(self.forward_features(x, pos, batch))
+        return self.forward_head(self.forward_features(x, pos, batch))

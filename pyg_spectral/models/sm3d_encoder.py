@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pyg_spectral.arguments import check_choice, check_counts
+from pyg_spectral.models.base import Model
 from pyg_spectral.nn import (
     GSCConv,
     Linear,
@@ -46,7 +47,7 @@ def initialize(model: nn.Module, std: float | None) -> None:
             module.reset_dynamics()
 
 
-class SM3DEncoder(nn.Module):
+class SM3DEncoder(Model):
     r"""The encoder of *SM3D: Mitigating Spectral Bias and Semantic Dilution in Point Cloud State
     Space Models*: patch tokens and a class token pass through :class:`~pyg_spectral.nn.SM3DBlock`
     layers, and get their position embedding again before each.
@@ -114,6 +115,8 @@ class SM3DEncoder(nn.Module):
             for index in range(depth)
         )
         self.norm = nn.LayerNorm(channels)
+        self.num_features = self.head_hidden_size = channels
+        self.head = self.new_classifier(0)
         initialize(self, init_std)
 
     def encode(
@@ -132,5 +135,10 @@ class SM3DEncoder(nn.Module):
                 tapped[number] = self.norm(tokens)
         return [tapped[number] for number in taps]
 
-    def forward(self, x: Tensor | None, pos: Tensor, batch: Tensor | None = None) -> Tensor:
+    def forward_features(
+        self, x: Tensor | None, pos: Tensor, batch: Tensor | None = None
+    ) -> Tensor:
         return self.encode(*self.patches(x, pos, batch))[0]
+
+    def forward(self, x: Tensor | None, pos: Tensor, batch: Tensor | None = None) -> Tensor:
+        return self.forward_head(self.forward_features(x, pos, batch))

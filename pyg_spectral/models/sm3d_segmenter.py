@@ -9,8 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pyg_spectral.arguments import check_counts
+from pyg_spectral.models.base import Model
 from pyg_spectral.models.sm3d_encoder import SM3DEncoder
-from pyg_spectral.nn import EdgeRefinement, FeaturePropagation, Linear, PointMLP
+from pyg_spectral.nn import EdgeRefinement, FeaturePropagation, PointMLP
 from pyg_spectral.ops.batching import check_index, check_points, ptr_to_batch
 from pyg_spectral.ops.neighbors import knn_interpolate
 from pyg_spectral.ops.order import canonical_frames, invert
@@ -40,7 +41,7 @@ class _Level(nn.Module):
         return self.within(x, pos, x, pos)
 
 
-class SM3DSegmenter(nn.Module):
+class SM3DSegmenter(Model):
     r"""Labels every point with an :class:`SM3DEncoder` and the decoder of *Point-BERT*.
 
     The decoder reads the first block and those that end each third of the encoder.
@@ -87,8 +88,9 @@ class SM3DSegmenter(nn.Module):
         self.levels = nn.ModuleList(_Level(channels, decoder_expand * channels) for _ in range(2))
         skip = channels + 3 + self.encoder.patches.in_channels + num_categories
         self.to_points = FeaturePropagation(channels, skip, [decoder_expand * channels, channels])
+        self.num_features, self.head_hidden_size = channels, head_channels
         self.head = nn.Sequential(
-            PointMLP([channels, head_channels], True, dropout), Linear(head_channels, num_classes)
+            PointMLP([channels, head_channels], True, dropout), self.new_classifier(num_classes)
         )
 
     def _one_hot(self, category: Tensor | None, clouds: int, like: Tensor) -> Tensor:
@@ -133,4 +135,4 @@ class SM3DSegmenter(nn.Module):
         batch: Tensor | None = None,
         category: Tensor | None = None,
     ) -> Tensor:
-        return self.head(self.forward_features(x, pos, batch, category))
+        return self.forward_head(self.forward_features(x, pos, batch, category))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pyg_spectral.arguments import check_counts
+from pyg_spectral.models.base import Model
 from pyg_spectral.models.sts_encoder import STSMixerEncoder
 from pyg_spectral.models.video import canonical_videos, downsample
 from pyg_spectral.nn import Linear, P4DConv
@@ -13,7 +14,7 @@ from pyg_spectral.ops.batching import ptr_to_batch
 from pyg_spectral.ops.segment import segment_max
 
 
-class STSMixerClassifier(nn.Module):
+class STSMixerClassifier(Model):
     r"""Classifies videos with a :class:`~pyg_spectral.nn.P4DConv` and an
     :class:`STSMixerEncoder`. The defaults are the paper's.
 
@@ -51,11 +52,12 @@ class STSMixerClassifier(nn.Module):
         self.encoder = STSMixerEncoder(**encoder)
         channels, width = self.encoder.channels, self.encoder.out_channels
         self.conv = P4DConv(in_channels, channels, radius, max_neighbors, kernel_size)
+        self.num_features, self.head_hidden_size = width, 2 * channels
         self.head = nn.Sequential(
             nn.LayerNorm(width),
             Linear(width, 2 * channels),
             nn.GELU(),
-            Linear(2 * channels, num_classes),
+            self.new_classifier(num_classes),
         )
 
     def forward_features(
@@ -75,4 +77,4 @@ class STSMixerClassifier(nn.Module):
     def forward(
         self, x: Tensor | None, pos: Tensor, time: Tensor, batch: Tensor | None = None
     ) -> Tensor:
-        return self.head(self.forward_features(x, pos, time, batch))
+        return self.forward_head(self.forward_features(x, pos, time, batch))

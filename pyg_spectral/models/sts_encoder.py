@@ -6,11 +6,12 @@ from typing import cast
 from torch import Tensor, nn
 
 from pyg_spectral.arguments import check_counts
+from pyg_spectral.models.base import Model
 from pyg_spectral.nn import STSMixerBlock
 from pyg_spectral.spectral.bands import band_split, check_cuts
 
 
-class STSMixerEncoder(nn.Module):
+class STSMixerEncoder(Model):
     r"""The core of *STS-Mixer: Spatio-Temporal-Spectral Mixer for 4D Point Cloud Video
     Understanding*: splits each frame's anchors into bands, and passes a copy of their features
     for each band through :class:`~pyg_spectral.nn.STSMixerBlock` layers.
@@ -56,8 +57,12 @@ class STSMixerEncoder(nn.Module):
             STSMixerBlock(channels, len(self.bands), heads, shared_attention, mix_bands)
             for _ in range(depth)
         )
+        self.num_features = self.head_hidden_size = self.out_channels
+        self.head = self.new_classifier(0)
 
-    def forward(self, x: Tensor, pos: Tensor, time: Tensor, batch: Tensor | None = None) -> Tensor:
+    def forward_features(
+        self, x: Tensor, pos: Tensor, time: Tensor, batch: Tensor | None = None
+    ) -> Tensor:
         if self.spectral:
             pos_bands = band_split(pos, batch, self.k, self.cuts, time)[:, self.bands]
         else:
@@ -67,3 +72,6 @@ class STSMixerEncoder(nn.Module):
         for block in self.blocks:
             x = block(x, pos_bands, batch, geometry)
         return x
+
+    def forward(self, x: Tensor, pos: Tensor, time: Tensor, batch: Tensor | None = None) -> Tensor:
+        return self.forward_head(self.forward_features(x, pos, time, batch))

@@ -6,6 +6,7 @@ from typing import Any, cast
 from torch import Tensor, nn
 
 from pyg_spectral.arguments import check_counts
+from pyg_spectral.models.base import Model
 from pyg_spectral.models.sts_encoder import STSMixerEncoder
 from pyg_spectral.models.video import canonical_videos, downsample
 from pyg_spectral.nn import FeaturePropagation, Linear, P4DConv
@@ -14,7 +15,7 @@ from pyg_spectral.ops.order import invert
 _STAGES = (32, 64, 128), (128, 128, 256), (256, 256, 512), (512, 512, 1024)
 
 
-class STSMixerSegmenter(nn.Module):
+class STSMixerSegmenter(Model):
     r"""Labels every point of a video with the U-Net of *Point 4D Transformer Networks*, with an
     :class:`STSMixerEncoder` at its bottleneck. The defaults are the papers' for Synthia4D.
 
@@ -71,7 +72,8 @@ class STSMixerSegmenter(nn.Module):
             FeaturePropagation(coarse, skip, [width, width], power=1)
             for coarse, skip, width in stages
         )
-        self.head = Linear(decoder_channels[-1], num_classes)
+        self.num_features = self.head_hidden_size = decoder_channels[-1]
+        self.head = self.new_classifier(num_classes)
 
     def forward_features(
         self, x: Tensor | None, pos: Tensor, time: Tensor, batch: Tensor | None = None
@@ -94,4 +96,4 @@ class STSMixerSegmenter(nn.Module):
     def forward(
         self, x: Tensor | None, pos: Tensor, time: Tensor, batch: Tensor | None = None
     ) -> Tensor:
-        return self.head(self.forward_features(x, pos, time, batch))
+        return self.forward_head(self.forward_features(x, pos, time, batch))
