@@ -1,4 +1,4 @@
-"""NumPy's NPY and NPZ files, and KITTI's raw floats."""
+"""NumPy's NPY and NPZ files, and folders with one array for each attribute of a scene."""
 
 import math
 import zipfile
@@ -9,11 +9,20 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from pyg_spectral.io.checks import check_bytes, check_complete
+from pyg_spectral.io.checks import check_bytes, check_complete, check_count
 from pyg_spectral.io.cloud import Cloud, join_frames
-from pyg_spectral.io.columns import COLUMNS, find_columns, guess_columns, make_cloud, plain_name
-from pyg_spectral.io.depth import MSR_NAME, Camera, load_msr_bin
+from pyg_spectral.io.columns import (
+    COLUMNS,
+    choose_features,
+    cloud_of_columns,
+    named_columns,
+    plain_name,
+)
+from pyg_spectral.io.depth import back_project, has_camera
+from pyg_spectral.io.options import ReadOptions
+from pyg_spectral.io.paths import PathLike
 from pyg_spectral.io.pickles import load_restricted_pickle
+from pyg_spectral.io.unnamed import cloud_of_table
 
 _KEYS = {
     "pos": [
@@ -23,19 +32,57 @@ _KEYS = {
     "normal": ["normal", "normals"],
     "rgb": ["rgb", "color", "colors", "colour", "colours"],
     "x": ["x", "features", "feat", *(name for (name,) in COLUMNS["x"])],
-    "y": ["y", *(name for (name,) in COLUMNS["y"])],
+    "y": ["y", *(name for (name,) in COLUMNS["y"]), "segment20", "segment200"],
+    "frame": [name for (name,) in COLUMNS["frame"]],
     "time": [name for (name,) in COLUMNS["time"]],
     "face": ["face", "faces", "triangles"],
 }
 _MAX_COLUMNS = 16  # Anything wider is an image.
 
 
-def read_npy(path: Path, camera: Camera) -> Cloud:
+def is_scene_folder(path: PathLike) -> bool:
+    r"""Whether a folder is one cloud with an array for each attribute, as Pointcept stores scenes.
+
+    Example:
+        >>> from pathlib import Path
+        >>> import numpy as np
+        >>> from pyg_spectral.io import is_scene_folder
+        >>> Path("office").mkdir()
+        >>> np.save("office/coord.npy", np.eye(3))
+        >>> is_scene_folder("office")
+        True
+    """
+
+    def has(*attributes: str) -> bool:
+        keys = (key for attribute in attributes for key in _KEYS[attribute])
+        return any(Path(path, f"{key}.npy").is_file() for key in keys)
+
+    return Path(path, "coord.npy").is_file() or (has("pos") and has("normal", "rgb", "x", "y"))
+
+
+def scene_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*.npy"))
+
+
+def read_scene(folder: Path, options: ReadOptions) -> Cloud:
+    files = scene_files(folder)
+    check_bytes(sum(file.stat().st_size for file in files))
+    arrays = {}
+    for path in files:
+        with path.open("rb") as file:
+            try:
+                arrays[path.stem] = _load(file, path.stat().st_size)
+            except ValueError as error:
+                raise ValueError(f"{path.name}: {error}") from error
+    return _from_mapping(arrays, folder, options)
+
+
+def read_npy(path: Path, options: ReadOptions) -> Cloud:
     with path.open("rb") as file:
-        return _from_array(_load(file, path.stat().st_size), path, camera)
+        return _from_array(_load(file, path.stat().st_size), path, options)
 
 
-def read_npz(path: Path, camera: Camera) -> Cloud:
+def read_npz(path: Path, options: ReadOptions) -> Cloud:
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         check_bytes(sum(member.file_size for member in members))
@@ -43,21 +90,7 @@ def read_npz(path: Path, camera: Camera) -> Cloud:
         for member in members:
             with archive.open(member) as file:
                 arrays[member.filename.removesuffix(".npy")] = _load(file, member.file_size)
-    return _from_mapping(arrays, path, camera)
-
-
-def read_bin(path: Path, camera: Camera) -> Cloud:
-    if MSR_NAME.fullmatch(path.stem):
-        return camera.back_project(load_msr_bin(path), path)
-    width = 5 if path.name.lower().endswith(".pcd.bin") else 4  # nuScenes adds the ring.
-    if path.stat().st_size % (4 * width):
-        raise ValueError(f"truncated or not a KITTI scan: not rows of {width} float32 values")
-    table = np.fromfile(path, "<f4").reshape(-1, width)
-    # The format has no signature, but other bytes make absurd floats.
-    size = np.abs(table[np.isfinite(table) & (table != 0)])
-    if size.size and ((size > 1e8) | (size < 1e-30)).mean() > 0.05:
-        raise ValueError("not a KITTI scan: its values are not float32 x, y, z and intensity")
-    return make_cloud({"pos": table[:, :3], "x": table[:, 3]})
+    return _from_mapping(arrays, path, options)
 
 
 def _load(file: IO[bytes], size: int) -> np.ndarray:
@@ -68,46 +101,68 @@ def _load(file: IO[bytes], size: int) -> np.ndarray:
     shape, _, dtype = read_header(file)
     if dtype.hasobject:
         return np.asarray(load_restricted_pickle(file))
+    check_count(_count(shape))
     check_complete(size - file.tell(), math.prod(shape) * dtype.itemsize, "bytes of data")
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)
 
 
-def _from_array(array: np.ndarray, path: Path, camera: Camera) -> Cloud:
+def _is_transposed(shape: tuple[int, ...]) -> bool:
+    return len(shape) in (2, 3) and shape[-2] == 3 and shape[-1] > _MAX_COLUMNS
+
+
+def _count(shape: tuple[int, ...]) -> int:
+    """The points or pixels of an array of this shape."""
+    if _is_transposed(shape):
+        return math.prod(shape) // 3
+    return math.prod(shape[:-1] if len(shape) > 1 and shape[-1] <= _MAX_COLUMNS else shape)
+
+
+def _from_array(array: np.ndarray, path: Path, options: ReadOptions) -> Cloud:
     if array.dtype.names:
-        return _from_mapping({name: array[name] for name in array.dtype.names}, path, camera)
+        return _from_mapping({name: array[name] for name in array.dtype.names}, path, options)
     if array.shape == () and isinstance(array.item(), dict):
-        return _from_mapping(array.item(), path, camera)
-    if array.ndim in (2, 3):
+        return _from_mapping(array.item(), path, options)
+    if array.ndim in (2, 3) and array.shape[-1] != len(options.column_names):
         height, width = array.shape[-2:]
-        if height == 3 and width > _MAX_COLUMNS:
+        if _is_transposed(array.shape) or height == len(options.column_names):
             array = array.swapaxes(-1, -2)
-        elif width > _MAX_COLUMNS or (3 < width > height / 4 and camera.is_known(path)):
-            return camera.back_project(array, path)
-    return _from_attributes({"pos": array})
+        elif width > _MAX_COLUMNS or (3 < width > height / 4 and has_camera(path, options)):
+            return back_project(array, path, options)
+    return _from_attributes({"pos": array}, {}, options)
 
 
-def _from_mapping(arrays: Mapping[str, Any], path: Path, camera: Camera) -> Cloud:
-    named = {plain_name(key): np.asarray(value) for key, value in arrays.items()}
+def _from_mapping(arrays: Mapping[str, Any], path: Path, options: ReadOptions) -> Cloud:
+    named = named_columns({key: np.asarray(value) for key, value in arrays.items()}, options)
+    options = ReadOptions(
+        options.features, options.column_names, options.intrinsics, options.depth_scale
+    )
     found = {}
     for attribute, keys in _KEYS.items():
         if key := next((key for key in keys if key in named), None):
             found[attribute] = named[key]
     if "pos" not in found:
         if "depth" in named:
-            return camera.back_project(named["depth"], path)
+            return back_project(named["depth"], path, options)
         if len(named) == 1:
-            return _from_array(next(iter(named.values())), path, camera)
+            return _from_array(next(iter(named.values())), path, options)
         if not named.keys() >= {"x", "y", "z"}:
             raise ValueError(f"it has no array 'pos', 'points' or 'depth', only {list(arrays)}")
-        return make_cloud(find_columns({key: values.ravel() for key, values in named.items()}))
+        size = named["x"].size
+        return cloud_of_columns({k: v.ravel() for k, v in named.items() if v.size == size})
     # A single label or time describes the whole cloud, not its points.
     pos = found["pos"]
     found = {k: v for k, v in found.items() if k == "pos" or v.size > 1 or pos.size == 3}
-    return _from_array(pos, path, camera) if len(found) == 1 else _from_attributes(found)
+    wanted = named.keys() & set(map(plain_name, options.feature_names))
+    if len(found) == 1 and not wanted:
+        return _from_array(pos, path, options)
+    columns = {name: values if name in wanted else None for name, values in named.items()}
+    return _from_attributes(found, columns, options)
 
 
-def _from_attributes(arrays: dict[str, np.ndarray]) -> Cloud:
+def _from_attributes(
+    arrays: dict[str, np.ndarray], columns: Mapping[str, np.ndarray | None], options: ReadOptions
+) -> Cloud:
     pos, face = arrays["pos"], arrays.pop("face", None)
     if pos.dtype == object and pos.ndim > 1:
         arrays = {name: np.array(values.tolist()) for name, values in arrays.items()}
@@ -117,12 +172,21 @@ def _from_attributes(arrays: dict[str, np.ndarray]) -> Cloud:
         per_point = {k: v for k, v in arrays.items() if v.ndim > 1 or v.dtype == object}
         if any(len(values) != len(pos) for values in per_point.values()):
             raise ValueError(f"its arrays do not all have {len(pos)} frames")
-        frames = [{k: np.asarray(v[i]) for k, v in per_point.items()} for i in range(len(pos))]
-        return join_frames([_from_attributes(frame) for frame in frames])
+        frames = []
+        for i in range(len(pos)):
+            frame = {k: np.asarray(v[i]) for k, v in per_point.items()}
+            own = {k: v if v is None else np.asarray(v[i]) for k, v in columns.items()}
+            frames.append(choose_features(_from_attributes(frame, own, options), options))
+        return join_frames(frames)
     if pos.ndim != 2 or pos.shape[1] < 3 or pos.dtype.kind not in "iuf":
         raise ValueError(f"{pos.dtype} {list(pos.shape)} is not an array of points, [N, 3 or more]")
     if face is not None:
         if face.ndim != 2 or 3 not in face.shape:
             raise ValueError(f"faces must be triangles, [F, 3], not {list(face.shape)}")
         face = (face if face.shape[1] == 3 else face.T).astype(np.int64)
-    return make_cloud(guess_columns(pos) | arrays | {"pos": pos[:, :3]}, face)
+    for name, values in columns.items():
+        if values is not None and values.shape[:1] != (len(pos),):
+            raise ValueError(f"'{name}' has shape {list(values.shape)} for {len(pos):,} points")
+    cloud = cloud_of_table(arrays.pop("pos"), options, face, arrays=arrays)
+    cloud.columns = {**columns, **cloud.columns}
+    return cloud

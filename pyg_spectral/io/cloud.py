@@ -1,7 +1,7 @@
 """What every format is read into: a file's points in its own coordinates."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -9,17 +9,24 @@ from torch_geometric.data import Data
 
 from pyg_spectral.io.checks import check_count, warn
 
+UNLABELLED = -1
 _DTYPES = {"normal": "f4", "rgb": "f4", "x": "f4", "y": "i8", "time": "i8"}
 
 
 @dataclass
 class Cloud:
-    """The finite points of a file. ``valid`` marks their rows, and ``face`` is [F, 3]."""
+    """The finite points of a file. ``valid`` marks their rows, and ``face`` is [F, 3].
+
+    The attribute ``features`` holds the columns that the caller asked for. ``columns`` are those
+    on offer, with a value for every row, until that choice is made.
+    """
 
     pos: np.ndarray
     valid: np.ndarray
     attributes: dict[str, np.ndarray]
     face: np.ndarray | None = None
+    columns: Mapping[str, np.ndarray | None] = field(default_factory=dict)
+    up: str | None = None
 
     def to_data(self) -> Data:
         origin = _origin(self.pos)
@@ -27,19 +34,29 @@ class Cloud:
         for axis in range(3):  # NumPy is slow over a short last axis.
             np.subtract(self.pos[:, axis], origin[axis], out=pos[:, axis], dtype=np.float64)
         arrays = {"pos": pos, "origin": origin[None], "valid": self.valid}
-        for name, values in self.attributes.items():
-            arrays[name] = np.require(values, _DTYPES[name], ["C", "W"])
+        attributes = dict(self.attributes)
+        if "features" in attributes:
+            attributes["x"] = attributes.pop("features")
+        for name, values in attributes.items():
+            if values.size:
+                arrays[name] = np.require(values, _DTYPES[name], ["C", "W"])
         if self.face is not None:
             arrays["face"] = np.ascontiguousarray(self.face.T)
-        return Data(**{name: torch.from_numpy(values) for name, values in arrays.items()})
+        data = Data(**{name: torch.from_numpy(values) for name, values in arrays.items()})
+        data.up = self.up
+        return data
 
 
 def _origin(pos: np.ndarray) -> np.ndarray:
     low, high = np.array([(axis.min(), axis.max()) for axis in pos.T], np.float64).T
-    extent, reach = (high - low).max(), np.abs([low, high]).max()
+    extents, reaches = high - low, np.abs([low, high]).max(axis=0)
+    extent, reach = extents.max(), reaches.max()
     gains_little = reach <= 4 * extent
     already_fine = reach <= 1024 and (reach <= 1024 * extent or extent == 0)
-    if gains_little or already_fine:
+    # Beside heights in metres, degrees span so little that the height would decide for them.
+    across = extents[:2].max()
+    like_degrees = pos.dtype == np.float64 and 0 < across < min(extents[2], reaches[:2].max()) / 16
+    if (gains_little or already_fine) and not like_degrees:
         return np.zeros(3)
     if pos.dtype == np.float32 and (step := np.spacing(np.float32(reach))) > 0.01:
         warn(f"its float32 coordinates are already rounded to steps of {step:g}; export doubles")
@@ -47,13 +64,15 @@ def _origin(pos: np.ndarray) -> np.ndarray:
 
 
 def join_frames(frames: Sequence[Cloud]) -> Cloud:
-    """A video of the frames, with the attributes that all of them have."""
+    """A video of the frames, with labels where any has them and what else all of them have."""
     sizes = [len(frame.pos) for frame in frames]
     check_count(sum(sizes))
     filled = [frame for frame in frames if len(frame.pos)] or frames
     attributes = {"time": np.repeat(np.arange(len(frames)), sizes)}
     for name in sorted({name for frame in filled for name in frame.attributes} - {"time"}):
         parts = [frame.attributes[name] for frame in filled if name in frame.attributes]
+        if name == "y":
+            parts = [f.attributes.get("y", np.full(len(f.pos), UNLABELLED)) for f in filled]
         if len(parts) == len(filled) and len({part.shape[1:] for part in parts}) == 1:
             attributes[name] = np.concatenate(parts)
         else:
@@ -65,4 +84,5 @@ def join_frames(frames: Sequence[Cloud]) -> Cloud:
         np.concatenate([frame.valid for frame in frames]),
         attributes,
         np.concatenate(faces) if faces else None,
+        up=frames[0].up if len({frame.up for frame in frames}) == 1 else None,
     )

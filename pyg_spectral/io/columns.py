@@ -1,12 +1,13 @@
-"""What a file's columns mean, from their names or, lacking names, from their values."""
+"""What a file's columns mean, from their names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-from pyg_spectral.io.checks import check_count, warn
+from pyg_spectral.io.attributes import make_cloud
 from pyg_spectral.io.cloud import Cloud
+from pyg_spectral.io.options import ReadOptions
 
 # Each attribute's spellings, best first; several words are one column each.
 _SPELLINGS = {
@@ -14,16 +15,19 @@ _SPELLINGS = {
     "easting northing elevation, easting northing height, easting northing z, x y elevation",
     "normal": "nx ny nz, normalx normaly normalz, normals0 normals1 normals2",
     "rgb": "red green blue, r g b, diffusered diffusegreen diffuseblue, rf gf bf",
-    "x": "intensity, intensities, i, remission, reflectance, reflectivity",
+    "x": "intensity, intensities, i, remission, reflectance, reflectivity, strength",
     "y": "label, labels, semantic, semantics, semanticlabel, class, classid, classification, "
     "segment, seg",
-    "time": "frame, frameid, frameindex, time, t, timestamp",
+    "frame": "frame, frameid, frameindex, frameidx, framenumber, framenum, frameno",
+    "time": "time, t, timestamp",
 }
 COLUMNS = {
     attribute: [spelling.split() for spelling in spellings.split(",")]
     for attribute, spellings in _SPELLINGS.items()
 }
 KNOWN_COLUMNS = {name for groups in COLUMNS.values() for group in groups for name in group}
+# Beside these, the letter is a texture coordinate or a vector's component.
+_NOT_BESIDE = {"t": "s", "i": "j"}
 
 
 def plain_name(name: str) -> str:
@@ -31,114 +35,100 @@ def plain_name(name: str) -> str:
     return re.sub(r"^scalar_|\(.*\)|\[.*\]|[\W_]", "", name.lower())
 
 
-def find_columns(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Gathers named columns into attributes."""
-    columns = {plain_name(name): values for name, values in columns.items()}
+def renamed(names: Iterable[str], options: ReadOptions) -> list[str]:
+    """The plain names that a file's own stand for. An empty one is not read."""
+    plain = [plain_name(name) for name in names]
+    meanings = {plain_name(old): plain_name(new or "") for old, new in options.meanings.items()}
+    if missing := [name for name in meanings if name not in plain]:
+        raise ValueError(f"it has no column '{missing[0]}', only: {', '.join(filter(None, plain))}")
+    # What the caller names takes the place of the file's own column for the same attribute.
+    displaced = set(meanings.values())
+    for groups in COLUMNS.values():
+        if any(displaced.issuperset(group) for group in groups):
+            displaced.update(*groups)
+    if displaced.intersection(name for (name,) in COLUMNS["time"]):
+        displaced.update(*COLUMNS["frame"])
+    return [meanings.get(name, "" if name in displaced else name) for name in plain]
+
+
+def find_columns(names: Collection[str]) -> dict[str, list[str]]:
+    """The plain names that make up each attribute."""
+    usable = {name for name in names if _NOT_BESIDE.get(name) not in names}
     found = {}
     for attribute, spellings in COLUMNS.items():
-        if names := next((group for group in spellings if set(group) <= columns.keys()), None):
-            found[attribute] = np.stack([columns[name] for name in names], axis=1)
-    if "pos" not in found:
-        raise ValueError(f"it has no columns x, y and z, only: {', '.join(columns)}")
+        if group := next((group for group in spellings if usable.issuperset(group)), None):
+            found[attribute] = group
+    if "frame" in found:
+        found.pop("time", None)
     return found
 
 
-def guess_columns(table: np.ndarray, *, intensity_first: bool = False) -> dict[str, np.ndarray]:
-    """Reads unnamed columns as x y z [intensity] [colour and normal, in any order] [label]."""
-    found, rest = {"pos": table[:, :3]}, table[:, 3:]
-    if not rest.size:
-        return found
-    if len(table) >= 8 and table[0, 0] in (0, 1) and (np.diff(table[:, 0]) == 1).all():
-        raise ValueError("the first column may be a row number or x; name the columns")
-    rows = np.isfinite(table).all(axis=1)
-    width = rest.shape[1]
-    for lead in (1, 0) if intensity_first else (0, 1):
-        end = width - (width - lead) % 3
-        triples = [rest[:, start : start + 3] for start in range(lead, end, 3)]
-        kinds = {_kind_of_triple(triple[rows]): triple for triple in triples}
-        labelled = width == end + 1 and is_whole(rest[rows, -1])
-        if "" in kinds or len(kinds) < len(triples) or width > end + labelled:
-            continue
-        if width == 1 and labelled:  # Intensities can be whole numbers too.
-            break
-        if lead:
-            found["x"] = rest[:, 0]
-        if labelled:
-            found["y"] = rest[:, -1]
-        return found | kinds
-    warn("the columns after x, y, z are ambiguous and left out; name them, as in 'x y z label'")
-    return found
+def check_unique(names: list[str], options: ReadOptions) -> None:
+    used = {*map(plain_name, options.feature_names)}.union(*find_columns(names).values())
+    if twice := sorted(name for name in used if names.count(name) > 1):
+        raise ValueError(f"two columns are named '{twice[0]}'")
 
 
-def _kind_of_triple(values: np.ndarray) -> str:
-    length = np.linalg.norm(values, axis=1)
-    unit = np.abs(length - 1) < 0.02
-    # Interpolated normals are shorter than 1, and only their signs tell them from colours.
-    shortened = length < 1 if (values < 0).any() else length == 0
-    if unit.any() and (unit | shortened).all():
-        return "normal"
-    top = values.max(initial=0)
-    return "rgb" if (values >= 0).all() and (top <= 1 or (top < 2**16 and is_whole(values))) else ""
+def cloud_of_columns(
+    columns: Mapping[str, np.ndarray | None],
+    face: np.ndarray | None = None,
+    **arrays: np.ndarray,
+) -> Cloud:
+    """The cloud of plainly named columns, ``None`` for unread ones, and of ready attributes."""
+    read = {name: values for name, values in columns.items() if values is not None}
+    for attribute, group in find_columns(read).items():
+        if attribute not in arrays:
+            arrays[attribute] = np.stack([read[name] for name in group]).T
+    if "pos" not in arrays:
+        raise ValueError(no_coordinates(columns))
+    cloud = make_cloud(arrays, face)
+    cloud.columns = columns
+    return cloud
 
 
-def is_whole(values: np.ndarray) -> bool:
-    return values.dtype.kind in "biu" or bool(
-        (np.isfinite(values) & (values == values.round())).all()
-    )
+def no_coordinates(names: Iterable[str]) -> str:
+    names = [name for name in names if name]
+    cause = f"it has no columns x, y and z, only: {', '.join(names)[:200]}"
+    if {"lat", "latitude"}.intersection(names):
+        return f"{cause}; project latitude and longitude from degrees to metres first"
+    return f"{cause}; name them with columns="
 
 
-def make_cloud(arrays: Mapping[str, np.ndarray], face: np.ndarray | None = None) -> Cloud:
-    """Checks a file's arrays, drops its holes and brings the attributes to their units."""
-    pos = arrays["pos"]
-    if pos.ndim != 2 or pos.shape[1] != 3:
-        raise ValueError(f"coordinates must have shape [points, 3], not {list(pos.shape)}")
-    check_count(len(pos))
-    for name, values in arrays.items():
-        width = {"normal": 3, "rgb": 3, "y": 1, "time": 1}.get(name)
+def named_columns(columns: Mapping[str, np.ndarray], options: ReadOptions) -> dict[str, np.ndarray]:
+    """A file's columns under the plain names that they stand for."""
+    pairs = zip(renamed(columns, options), columns.values(), strict=True)
+    return {name: values for name, values in pairs if name}
+
+
+def choose_features(cloud: Cloud, options: ReadOptions) -> Cloud:
+    """Sets the attribute ``features``, and lets go of the other columns."""
+    if options.features is not None and len(cloud.pos):
+        parts = [_feature(cloud, name) for name in options.feature_names]
+        cloud.attributes["features"] = np.column_stack(
+            [np.empty((len(cloud.pos), 0), "f4"), *parts]
+        )
+    cloud.columns = {}
+    return cloud
+
+
+def _feature(cloud: Cloud, name: str) -> np.ndarray:
+    plain = plain_name(name)
+    attributes = cloud.attributes | {"pos": cloud.pos}
+    values = cloud.columns.get(plain)
+    # Colours come from the attribute, so that their scale is the same in every format.
+    is_colour = "rgb" in attributes and plain in find_columns(cloud.columns).get("rgb", ())
+    if values is not None and not is_colour:
         if values.dtype.kind not in "biuf":
-            raise ValueError(f"'{name}' must hold numbers, not {values.dtype}")
-        if values.shape[:1] != (len(pos),) or (width and values.size != width * len(pos)):
-            raise ValueError(f"'{name}' has shape {list(values.shape)} for {len(pos):,} points")
-    if face is not None and face.size and not 0 <= face.min() <= face.max() < len(pos):
-        raise ValueError(f"a face refers to a vertex beyond the {len(pos):,} that it holds")
-
-    valid = np.isfinite(pos[:, 0]) & np.isfinite(pos[:, 1]) & np.isfinite(pos[:, 2])
-    if not valid.all():
-        arrays = {name: values[valid] for name, values in arrays.items()}
-        if face is not None:
-            face = (valid.cumsum() - 1)[face[valid[face].all(axis=1)]]
-    pos = arrays["pos"]
-    if not len(pos):
-        return Cloud(pos, valid, {})
-
-    found = {name: values.reshape(len(pos), -1) for name, values in arrays.items() if name != "pos"}
-    if "rgb" in found:
-        found["rgb"] = unit_colours(found["rgb"])
-    if "y" in found and is_whole(found["y"]):
-        found["y"] = found["y"][:, 0]
-    elif "y" in found and not np.isnan(found.pop("y")).all():  # An empty column is no labels.
-        raise ValueError("labels must be whole numbers, and some are fractions or missing")
-    if "time" in found and (frames := _frame_numbers(found.pop("time")[:, 0])) is not None:
-        found["time"] = frames
-    return Cloud(pos, valid, found, face if face is not None and face.size else None)
-
-
-def unit_colours(rgb: np.ndarray) -> np.ndarray:
-    # By value, not by type: many LAS files keep 8-bit colours in their 16-bit fields.
-    top = np.fmax.reduce(rgb, axis=None)
-    if rgb.dtype.kind == "f":
-        rgb = np.nan_to_num(rgb).clip(0, 1 if top < 2 else 65535)
-        if top < 2:
-            return rgb
-    return np.divide(rgb, 255 if top <= 255 else 65535, dtype=np.float32)
-
-
-def _frame_numbers(time: np.ndarray) -> np.ndarray | None:
-    """Ranks the times, unless they are a scanner's clock, which few points share."""
-    stamps, frames = np.unique(time, return_inverse=True)
-    span = float(stamps[-1]) - float(stamps[0])
-    # A clock in whole microseconds counts up too, but skips most numbers or gives each point one.
-    ticks = len(stamps) > 256 and (span > 10 * len(stamps) or len(time) < 2 * len(stamps))
-    counts_up = is_whole(stamps) and span < len(time) and not ticks
-    shared = len(time) / len(stamps) >= min(len(stamps), 256)  # A lidar has up to 128 beams.
-    return frames if np.isfinite(stamps).all() and (counts_up or shared) else None
+            raise ValueError(f"the feature '{name}' must hold numbers, not {values.dtype}")
+        return values if len(values) == len(cloud.pos) else values[cloud.valid]
+    present = dict.fromkeys(cloud.columns)
+    for attribute, spellings in COLUMNS.items():
+        if attribute in attributes:
+            table = attributes[attribute].reshape(len(cloud.pos), -1)
+            if table.shape[1] != len(spellings[0]):
+                continue
+            if group := next((group for group in spellings if plain in group), None):
+                return table[:, group.index(plain)]
+            if not any(present.keys() >= set(group) for group in spellings):
+                present |= dict.fromkeys(spellings[0])
+    raise ValueError(f"it has no feature '{name}', only: {', '.join(filter(None, present))}")

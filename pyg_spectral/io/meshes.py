@@ -1,63 +1,47 @@
 """OFF, OBJ and STL meshes, with their vertices in the file's order."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from pyg_spectral.io.checks import check_complete
+from pyg_spectral.io.attributes import make_cloud
+from pyg_spectral.io.checks import check_count
 from pyg_spectral.io.cloud import Cloud
-from pyg_spectral.io.columns import make_cloud
-from pyg_spectral.io.text import decode, filled_lines, parse_rows
+from pyg_spectral.io.polygons import parse_properties, triangulate
+from pyg_spectral.io.rows import decode, filled_lines, parse_rows
 
-
-def triangulate(corners: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Fans polygons into triangles [F, 3], given all their corners in a row and their sizes."""
-    fans = np.maximum(sizes - 2, 0)
-    first = np.repeat(sizes.cumsum() - sizes, fans)
-    second = first + 1 + np.arange(fans.sum()) - np.repeat(fans.cumsum() - fans, fans)
-    return corners[np.stack([first, second, second + 1], axis=1)].astype(np.int64)
-
-
-def parse_faces(lines: Sequence[str], stated: int, skip: int = 0) -> np.ndarray:
-    """Triangles from rows that hold, after ``skip`` values, a size and that many corners."""
-    check_complete(len(lines), stated, "faces")
-    if not stated:
-        return np.empty((0, 3), np.int64)
-    # NaN marks the end of each row, so that rows of any lengths parse in one call.
-    values = np.fromstring(" nan ".join([*lines[:stated], ""]), sep=" ")
-    ends = np.flatnonzero(np.isnan(values))
-    starts = np.r_[0, ends[:-1] + 1] + skip + 1
-    if len(ends) != stated or (starts > ends).any() or (starts + values[starts - 1] > ends).any():
-        raise ValueError("its faces are truncated or damaged")
-    sizes = values[starts - 1].astype(np.int64)
-    within = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
-    return triangulate(values[np.repeat(starts, sizes) + within], sizes)
+_STL_TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("flags", "<u2")])
 
 
 def read_off(path: Path) -> Cloud:
     lines = filled_lines(decode(path.read_bytes()))
-    # ModelNet glues the counts to the keyword.
-    header = re.match(r"\s*(?:ST)?(C?)(N?)OFF\s*(\d+)[ \t]+(\d+).*", "\n".join(lines[:2]))
+    # The keyword is optional, and ModelNet glues the counts to it.
+    pattern = r"\s*(?:(?:ST)?(C)?(N)?OFF\s*)?(\d+)[ \t]+(\d+)(?![.\d]).*"
+    header = re.match(pattern, "\n".join(lines[:2]))
     if not header:
-        raise ValueError("not an OFF file: it does not start with 'OFF' and the counts")
+        raise ValueError("not an OFF file: it does not start with 'OFF' or the counts")
     lines = lines[1 + header[0].count("\n") :]
-    triples = ["pos", *["normal"] * len(header[2]), *["rgb"] * len(header[1])]
+    triples = ["pos", *["normal"] * bool(header[2]), *["rgb"] * bool(header[1])]
     table = parse_rows(lines, int(header[3]), "vertices", 3 * len(triples))
     arrays = {name: table[:, 3 * i : 3 * i + 3] for i, name in enumerate(triples)}
-    return make_cloud(arrays, parse_faces(lines[len(table) :], int(header[4])))
+    (faces,) = parse_properties(lines[len(table) :], int(header[4]), "faces", [True])
+    return make_cloud(arrays, triangulate(*faces))
 
 
 def read_obj(path: Path) -> Cloud:
-    # trimesh splits and reorders vertices by material and texture, which would misplace labels.
+    # Mesh libraries split and reorder vertices by material, which would misplace labels.
     text = re.sub(r"#.*|\\\n", " ", "\n" + decode(path.read_bytes()))
     vertices, normals, faces = (
         re.findall(rf"\n[ \t]*{key}[ \t]+(.*)", text) for key in ("v", "vn", "f")
     )
     if not vertices:
         raise ValueError("not an OBJ file: it has no 'v' lines")
-    table = parse_rows(vertices, len(vertices), "vertices", 3)
+    try:
+        table = parse_rows(vertices, len(vertices), "vertices", 3)
+    except ValueError:  # Only some have a colour or a weight, so the mesh has none.
+        vertices = [" ".join(vertex.split()[:3]) for vertex in vertices]
+        table = parse_rows(vertices, len(vertices), "vertices", 3)
     arrays = {"pos": table[:, :3]} | ({"rgb": table[:, 3:6]} if table.shape[1] >= 6 else {})
     normal = parse_rows(normals, len(normals), "normals", 3)
     if not faces:
@@ -86,19 +70,21 @@ def read_obj(path: Path) -> Cloud:
 
 
 def read_stl(path: Path) -> Cloud:
-    from trimesh.exchange import stl
-
-    with path.open("rb") as file:
-        try:
-            mesh = stl.load_stl_binary(file)
-        except stl.HeaderError:
-            file.seek(max(path.stat().st_size - 1024, 0))
-            if not re.search(rb"endsolid.*\s*\Z", file.read().lower()):
-                raise ValueError(
-                    "truncated or not an STL file: neither its stated size nor 'endsolid' ends it"
-                ) from None
-            file.seek(0)
-            mesh = stl.load_stl_ascii(file)
-    solids = mesh["geometry"].values() if "geometry" in mesh else [mesh]
-    pos = np.concatenate([np.empty((0, 3), np.float32), *(solid["vertices"] for solid in solids)])
+    content = path.read_bytes()
+    # Binary files may start with "solid" too, but text in the count's place is a huge number.
+    count = int.from_bytes(content[80:84], "little")
+    if 84 + count * _STL_TRIANGLE.itemsize <= len(content):
+        check_count(3 * count)
+        pos = np.frombuffer(content, _STL_TRIANGLE, count, 84)["corners"].reshape(-1, 3)
+    else:
+        text = content.decode("latin-1").lower()
+        if text.rfind("endsolid") <= text.rfind("endloop"):
+            raise ValueError(
+                "truncated or not an STL file: it is shorter than stated, or lacks 'endsolid'"
+            )
+        text = re.sub(r"solid[^\r\n]*", "", text)  # A name can be any word.
+        vertices = re.findall(r"vertex\s+(\S+[ \t]+\S+[ \t]+\S+)", text)
+        if len(vertices) != 3 * text.count("endloop"):
+            raise ValueError("some of its facets do not have three vertices")
+        pos = parse_rows(vertices, len(vertices), "vertices", 3)
     return make_cloud({"pos": pos}, np.arange(len(pos)).reshape(-1, 3))

@@ -1,12 +1,9 @@
-"""Which files hold points, their order, and how to replace one safely."""
+"""Which files hold points, and their order."""
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
-from uuid import uuid4
 
 PathLike = str | os.PathLike[str]
 
@@ -28,7 +25,13 @@ _STAMPED = re.compile(r"(?P<head>.*?)(?P<stamp>\d+(\.\d+)?)(?P<tail>\D*)")
 
 
 def is_point_file(path: PathLike) -> bool:
-    """Whether a file met in a folder holds points or depth, unlike junk, notes and pictures."""
+    r"""Whether a file met in a folder holds points or depth, unlike junk, notes and pictures.
+
+    Example:
+        >>> from pyg_spectral.io import is_point_file
+        >>> is_point_file("room.txt"), is_point_file("README.txt")
+        (True, False)
+    """
     path = Path(path)
     suffix = path.suffix.lower()
     junk = path.name.startswith((".", "~$")) or "__MACOSX" in path.parts
@@ -47,7 +50,13 @@ def _is_picture(path: Path) -> bool:
 
 
 def natural_key(path: PathLike) -> tuple[tuple[str | int, ...], str]:
-    """A sort key that puts ``frame2`` before ``frame10``, whatever the case."""
+    r"""A sort key that puts ``frame2`` before ``frame10``, whatever the case.
+
+    Example:
+        >>> from pyg_spectral.io import natural_key
+        >>> sorted(["frame10", "Frame2"], key=natural_key)
+        ['Frame2', 'frame10']
+    """
     name = os.fspath(path)
     pieces = re.split(r"(\d+)", name.casefold())
     return tuple(int(piece) if i % 2 else piece for i, piece in enumerate(pieces)), name
@@ -79,17 +88,15 @@ def frame_files(folder: Path) -> list[Path]:
     return files
 
 
-@contextmanager
-def atomic_path(target: PathLike) -> Iterator[Path]:
-    """Yields a hidden sibling to write, which replaces ``target`` only once it is whole."""
-    target = Path(target)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    # The suffix stays, because writers choose their format by it.
-    temporary = target.with_name(f".{uuid4().hex}.partial{target.suffix}")
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
+def cache_root() -> Path:
+    r"""The folder for all that can be rebuilt: ``PYG_SPECTRAL_CACHE``, or the user's cache.
+
+    Example:
+        >>> from pyg_spectral.io import cache_root
+        >>> cache_root().is_absolute()
+        True
+    """
+    import platformdirs
+
+    base = os.environ.get("PYG_SPECTRAL_CACHE") or platformdirs.user_cache_dir("pyg-spectral")
+    return Path(base).expanduser().absolute()

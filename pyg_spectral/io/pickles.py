@@ -50,6 +50,12 @@ def load_restricted_pickle(file_object: IO[bytes]) -> Any:
 
     Raises:
         ValueError: If the pickle holds anything else, or is damaged.
+
+    Example:
+        >>> import io, pickle
+        >>> from pyg_spectral.io import load_restricted_pickle
+        >>> load_restricted_pickle(io.BytesIO(pickle.dumps({"labels": [3, 1]})))
+        {'labels': [3, 1]}
     """
     try:
         return _Unpickler(file_object, encoding="latin1").load()

@@ -5,6 +5,7 @@ and rounds text coordinates to their declared type.
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,16 +13,18 @@ import numpy as np
 
 from pyg_spectral.io.checks import check_complete, check_count
 from pyg_spectral.io.cloud import Cloud
-from pyg_spectral.io.columns import find_columns, make_cloud
-from pyg_spectral.io.meshes import parse_faces, triangulate
+from pyg_spectral.io.columns import cloud_of_columns, named_columns, plain_name
+from pyg_spectral.io.options import ReadOptions
 from pyg_spectral.io.paths import SIGNATURE
-from pyg_spectral.io.text import decode, filled_lines, parse_rows
+from pyg_spectral.io.polygons import parse_properties, triangulate, unstrip
+from pyg_spectral.io.rows import decode, filled_lines, parse_rows
 
 _TYPES = {
     **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2"},
     **{"int": "i4", "uint": "u4", "float": "f4", "double": "f8"},
 }
 _CORNERS = ("vertex_indices", "vertex_index")
+_TRIANGLES = {"face": triangulate, "tristrips": unstrip}
 
 
 class _Property(NamedTuple):
@@ -36,7 +39,7 @@ class _Element(NamedTuple):
     properties: list[_Property]
 
 
-def read_ply(path: Path) -> Cloud:
+def read_ply(path: Path, options: ReadOptions) -> Cloud:
     content = path.read_bytes()
     if not content.removeprefix(b"\xef\xbb\xbf").lstrip()[:3].lower() == b"ply":
         raise ValueError("not a PLY file: it does not start with 'ply'")
@@ -45,14 +48,14 @@ def read_ply(path: Path) -> Cloud:
     header = decode(content[: end.start()])
     elements = _parse_header(header)
     if re.search(r"\nformat\s+ascii", header):
-        columns, face = _read_ascii(filled_lines(decode(content[end.end() :])), elements)
+        columns, faces = _read_ascii(filled_lines(decode(content[end.end() :])), elements)
     else:
-        columns, face = _read_binary(memoryview(content)[end.end() :], elements)
-    arrays = find_columns(columns)
+        columns, faces = _read_binary(memoryview(content)[end.end() :], elements)
+    arrays, face = {}, np.concatenate(faces) if faces else None
     # A feature vector, as write_ply stores it.
     if features := [values for name, values in columns.items() if re.fullmatch(r"x_\d+", name)]:
         arrays["x"] = np.stack(features, axis=1)
-    return make_cloud(arrays, face)
+    return cloud_of_columns(named_columns(columns, options), face, **arrays)
 
 
 def _parse_header(header: str) -> list[_Element]:
@@ -76,30 +79,40 @@ def _parse_header(header: str) -> list[_Element]:
     return elements
 
 
+def _corners(properties: list[_Property]) -> int:
+    """Which of a face's properties lists its vertices."""
+    names = [name for name, _, _ in properties]
+    if not (places := [i for i, name in enumerate(names) if name in _CORNERS]):
+        raise ValueError(f"its faces have no 'vertex_indices', only: {', '.join(names)}")
+    return places[0]
+
+
 def _read_ascii(
     lines: list[str], elements: list[_Element]
-) -> tuple[dict[str, np.ndarray], np.ndarray | None]:
-    columns, face = {}, None
+) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+    columns, faces = {}, []
     for element, rows, properties in elements:
         check_complete(len(lines), rows, f"'{element}' rows")
-        names = [name for name, _, _ in properties]
+        are_lists = [size_dtype is not None for _, _, size_dtype in properties]
         if element == "vertex":
-            table = parse_rows(lines, rows, "vertices", len(names))
-            for (name, dtype, size_dtype), values in zip(properties, table.T, strict=False):
-                if size_dtype is not None:
-                    break
-                columns[name] = values if dtype.kind == "f" else values.astype(np.int64)
-        elif element == "face" and rows:
-            skip = next(i for i, name in enumerate(names) if name in _CORNERS)
-            face = parse_faces(lines, rows, skip)
+            if any(are_lists):
+                fields = [part for part, _ in parse_properties(lines, rows, "vertices", are_lists)]
+            else:
+                fields = list(parse_rows(lines, rows, "vertices", len(properties)).T)
+            for (name, _, size_dtype), values in zip(properties, fields, strict=False):
+                if size_dtype is None:
+                    columns[name] = values
+        elif element in _TRIANGLES and rows:
+            needed = are_lists[: _corners(properties) + 1]
+            faces.append(_TRIANGLES[element](*parse_properties(lines, rows, "faces", needed)[-1]))
         lines = lines[rows:]
-    return columns, face
+    return columns, faces
 
 
 def _read_binary(
     body: memoryview, elements: list[_Element]
-) -> tuple[dict[str, np.ndarray], np.ndarray | None]:
-    columns, face = {}, None
+) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+    columns, faces = {}, []
     for element in elements:
         runs = _runs(body, element) if element.properties else []
         body = body[sum(run.nbytes for run in runs) :]
@@ -107,12 +120,12 @@ def _read_binary(
             for name, dtype, size_dtype in element.properties:
                 if size_dtype is None:
                     columns[name] = np.concatenate([np.empty(0, dtype), *(r[name] for r in runs)])
-        elif element.name == "face" and runs:
-            name = next(name for name, _, _ in element.properties if name in _CORNERS)
+        elif element.name in _TRIANGLES and runs:
+            name = element.properties[_corners(element.properties)].name
             corners = np.concatenate([run[name].ravel() for run in runs])
             sizes = np.concatenate([run[f"{name} size"] for run in runs])
-            face = triangulate(corners, sizes.astype(np.int64))
-    return columns, face
+            faces.append(_TRIANGLES[element.name](corners, sizes.astype(np.int64)))
+    return columns, faces
 
 
 def _runs(body: memoryview, element: _Element) -> list[np.ndarray]:
@@ -140,7 +153,7 @@ def _runs(body: memoryview, element: _Element) -> list[np.ndarray]:
     return runs
 
 
-def write_ply(path: Path, cloud: Cloud) -> None:
+def write_ply(path: Path, cloud: Cloud, features: Sequence[str]) -> None:
     """Writes a binary PLY with a row for each row of the cloud's file."""
     arrays = cloud.attributes
     columns = dict(zip("xyz", _narrowed(cloud.pos, "f4").T, strict=True))
@@ -153,7 +166,10 @@ def write_ply(path: Path, cloud: Cloud) -> None:
         x = arrays["x"].astype("f4").T
         columns |= {"intensity" if len(x) == 1 else f"x_{i}": row for i, row in enumerate(x)}
     if "time" in arrays:
-        columns["time"] = arrays["time"].astype("i4")
+        columns["frame"] = _narrowed(arrays["time"], "i4")
+    if "features" in arrays and arrays["features"].shape[1] == len(features):
+        for name, values in zip(map(plain_name, features), arrays["features"].T, strict=True):
+            columns.setdefault(name, _narrowed(values, "f4"))
     columns["label"] = _narrowed(arrays["y"], "i4")
 
     fields = [(name, values.dtype.newbyteorder("<")) for name, values in columns.items()]
@@ -179,4 +195,4 @@ def write_ply(path: Path, cloud: Cloud) -> None:
 def _narrowed(values: np.ndarray, dtype: str) -> np.ndarray:
     """The values as ``dtype`` if that loses nothing, else as doubles."""
     narrow = values.astype(dtype)
-    return narrow if (narrow == values).all() else values.astype("f8")
+    return narrow if np.array_equal(narrow, values, equal_nan=True) else values.astype("f8")

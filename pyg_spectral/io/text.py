@@ -1,215 +1,129 @@
-"""Text clouds: XYZ, PTS, TXT and CSV, and the tables inside other text formats."""
+"""Text clouds: XYZ, PTS, TXT and CSV."""
 
-import csv
 import re
-from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from pyg_spectral.io.checks import check_complete
 from pyg_spectral.io.cloud import Cloud
 from pyg_spectral.io.columns import (
-    KNOWN_COLUMNS,
+    check_unique,
+    cloud_of_columns,
     find_columns,
-    guess_columns,
-    make_cloud,
+    no_coordinates,
     plain_name,
+    renamed,
 )
+from pyg_spectral.io.options import ReadOptions
+from pyg_spectral.io.text_cells import CellReader, check_points_are_decimal
+from pyg_spectral.io.text_layout import Layout, find_layout, split
+from pyg_spectral.io.unnamed import cloud_of_table, stated_names
 
-_NUMBER = r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
-_IS_NUMBER = re.compile(_NUMBER, re.IGNORECASE).fullmatch
-_COMMENTS = ("#", "//", "%")
-_MISSING = ("#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "N/A", "n/a", "NA", "NULL", "null")
-_MAX_PREAMBLE = 100_000
-
-
-def decode(content: bytes) -> str:
-    # Other encodings can only spoil comments, as numbers are ASCII.
-    text = content.decode("utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise ValueError("it is binary or UTF-16, not UTF-8 text")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+_KERNEL_FROM = 2**20  # Bytes. Below, loading the kernel would cost more than it saves.
 
 
-def filled_lines(text: str) -> list[str]:
-    if "#" in text:
-        text = re.sub(r"#.*", "", text)
-    return list(filter(str.strip, text.split("\n")))
-
-
-def parse_rows(lines: Sequence[str], stated: int, what: str, width: int = 0) -> np.ndarray:
-    """The table of numbers whose size a header states."""
-    check_complete(len(lines), stated, what)
-    if not stated:
-        return np.empty((0, width))
-    try:
-        table = np.loadtxt(lines[:stated], ndmin=2, comments=None)
-    except ValueError as error:
-        cause = str(error).partition(";")[0]
-        raise ValueError(f"its {what} are truncated or damaged: {cause}") from error
-    if table.shape[1] < width:
-        raise ValueError(f"its {what} have {table.shape[1]} columns instead of {width}")
-    return table
-
-
-def read_text(path: Path) -> Cloud:
-    text = decode(path.read_bytes()).replace("\N{MINUS SIGN}", "-").replace("\xa0", " ")
-    for missing in _MISSING:
-        if missing[0] in text and missing in text:  # One character is found much faster.
-            text = re.sub(rf"{re.escape(missing)}(?=[\s,;|]|$)", "nan", text)
-    lines = (line[1] for line in islice(re.finditer(r"(.*)\n?", text), _MAX_PREAMBLE))
-    head: list[str] = []
-    for row in lines:
-        if _is_row(row):
-            break
-        head.append(row)
-    else:
-        raise ValueError("it holds no rows of three or more numbers")
-    if re.match(r",?0,1,2(,\d+)*$", row) and "." in next(lines, "") and not head:
-        raise ValueError(f"line 1, {row!r}, may be a header or a point; name the columns")
-    delimiter = _delimiter(row)
-    names, stated, start = _preamble(head, delimiter, len(_cells(row, delimiter)))
-    body = text.split("\n", start)[-1]
+def read_text(path: Path, options: ReadOptions) -> Cloud:
     is_pts = path.suffix.lower() == ".pts"
-    if is_pts and stated is not None:  # Each further scan starts with its own count.
-        further = re.compile(r"\n *(\d+) *(?=\n)")
-        stated += sum(map(int, further.findall(body)))
-        body = further.sub("\n", body)
-    columns = _parse(_standardise(body, delimiter).split("\n"), delimiter, names, start)
+    with _open(path) as file:
+        if "\0" in file.read(8):
+            raise ValueError("it is binary or UTF-16; save it as UTF-8 text")
+        file.seek(0)
+        layout = find_layout(file, options)
+    names = _names(layout, options)
     if names:
-        arrays = find_columns(columns)
+        found = find_columns(names)
+        if "pos" not in found:
+            raise ValueError(no_coordinates(names))
+        wanted = {*map(plain_name, options.feature_names)}.union(*found.values())
+        used = [i for i, name in enumerate(names) if name and name in wanted]
+        coordinates = [names.index(name) for name in found["pos"]]
     else:
-        table = np.stack(list(columns.values()), axis=1)
-        while table.shape[1] > 3 and np.isnan(table[:, -1]).all():  # Trailing delimiters.
-            table = table[:, :-1]
-        arrays = guess_columns(table, intensity_first=is_pts)
-    check_complete(len(arrays["pos"]), stated or 0, "points")
-    return make_cloud(arrays)
+        used, coordinates = list(range(len(layout.first))), [0, 1, 2]
+    _check_first_rows(path, layout, coordinates)
+
+    columns, stated = _plain_columns(path, layout, len(names or used), used), layout.stated or 0
+    if columns is None:
+        titles = names or [f"column {i + 1}" for i in used]
+        reader = CellReader(layout, titles, used, is_pts and layout.stated is not None)
+        with _open(path) as file:
+            columns = reader.read(file)
+        stated += reader.counted
+    check_complete(len(columns[0]), stated, "points")
+    if names:
+        read = {names[i]: values for i, values in zip(used, columns, strict=True)}
+        return cloud_of_columns(dict.fromkeys(names) | read)
+    while len(columns) > 3 and np.isnan(columns[-1]).all():  # Trailing delimiters.
+        columns = columns[:-1]
+    return cloud_of_table(np.asarray(columns).T, options, is_pts=is_pts)
 
 
-def _delimiter(row: str) -> str | None:
-    """The delimiter of a row of numbers; ``None`` stands for runs of spaces and tabs."""
-    if mark := next((mark for mark in ";|" if row.count(mark) >= 2), None):
-        return mark
-    words = row.split()
-    if sum(bool(_IS_NUMBER(word.strip('"')) and word.strip(",") == word) for word in words) < 3:
-        return "," if "," in row else None
-    if "," in words:
-        return ","
-    return "\t" if row.count("\t") >= 2 and "\t\t" not in row and "\t " not in row else None
+def _open(path: Path) -> TextIO:
+    # Other encodings can only spoil notes and comments, as numbers are ASCII.
+    return path.open(encoding="utf-8-sig", errors="replace")
 
 
-def _cells(line: str, delimiter: str | None) -> list[str]:
-    if delimiter is None:
-        return [cell.strip('"') for cell in line.split()]
-    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
+def _names(layout: Layout, options: ReadOptions) -> list[str]:
+    if options.column_names:
+        width = len(layout.first)
+        while width > len(options.column_names) and not layout.first[width - 1]:
+            width -= 1
+        return stated_names(width, options)
+    names = renamed(layout.header, options) if layout.header else []
+    check_unique(names, options)
+    return names
 
 
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith(_COMMENTS)
+def _check_first_rows(path: Path, layout: Layout, coordinates: list[int]) -> None:
+    """Refuses what would parse well and could mean something else."""
+    may_group = layout.delimiter in (";", "\t")
+    # The numbers that pandas gives to columns without names.
+    counts_up = not layout.header and re.fullmatch(r",?0,1,2(,\d+)*", ",".join(layout.first))
+    if not (may_group or counts_up):
+        return
+    with _open(path) as file:
+        lines = list(islice(file, layout.start, layout.start + 200))
+    if counts_up and layout.delimiter and "." in "".join(lines[1:2]):
+        raise ValueError(
+            f"line {layout.start + 1}, {lines[0].strip()!r}, may be a header or a point; "
+            "put the columns' names in the first line"
+        )
+    if may_group:
+        rows = (split(line, layout.delimiter) for line in lines)
+        cells = [[row[i] for i in coordinates] for row in rows if len(row) > max(coordinates)]
+        check_points_are_decimal(cells, layout.delimiter)
 
 
-def _is_row(line: str) -> bool:
-    numbers = [cell for cell in _cells(line, _delimiter(line)) if _IS_NUMBER(cell)]
-    return len(numbers) >= 3 and not _is_comment(line)
+def _plain_columns(
+    path: Path, layout: Layout, width: int, used: list[int]
+) -> np.ndarray | list[np.ndarray] | None:
+    """The columns at the places ``used``, quickly, if they hold nothing but plain numbers."""
+    if path.stat().st_size >= _KERNEL_FROM:
+        from pyg_spectral.io.text_kernel import parse_table
 
-
-def _preamble(
-    lines: list[str], delimiter: str | None, width: int
-) -> tuple[list[str], int | None, int]:
-    """The column names, the stated count and the number of lines before the rows."""
-    names: list[str] = []
-    stated, end = None, 0
-    for number, line in enumerate(lines, 1):
-        cells = _cells(line, delimiter)
-        header = _header(line, delimiter)
-        if _is_comment(line):  # Prose can mention x, y and z too.
-            if len(header) == width or (header and KNOWN_COLUMNS.issuperset(header)):
-                names = header
-        elif header:
-            names = header
-        elif count := re.fullmatch(r"\s*(\d+)[\s,;]*", line):
-            stated = int(count[1])
-        elif _is_damaged_row(cells) or (names and not any(cells)):
-            break
-        elif not names and delimiter and len(cells) == width and all(cells):
-            raise ValueError(f"line {number} names no columns x, y and z: {line[:80]!r}")
-        end = number
-    return names, stated, end
-
-
-def _header(line: str, delimiter: str | None) -> list[str]:
-    bare = re.sub(r"^[#/%\s]+(\w+:)?|\s*(\(.*?\)|\[.*?\])", "", line)
-    splits = (
-        [plain_name(cell) for cell in _cells(bare, mark)] for mark in (delimiter, *",;", None)
-    )
-    return next((names for names in splits if len(KNOWN_COLUMNS.intersection(names)) >= 3), [])
-
-
-def _is_damaged_row(cells: list[str]) -> bool:
-    numbers = sum(bool(_IS_NUMBER(cell)) for cell in cells)
-    return numbers > 0 and len(list(filter(None, cells))) - numbers <= (numbers > 1)
-
-
-def _standardise(body: str, delimiter: str | None) -> str:
-    """Rewrites rows with decimal points, NaN in empty cells and no comments, line for line."""
-    body = f"\n{body}\n"
-    for mark in _COMMENTS:
-        if mark[0] in body and delimiter:  # A cell of text may hold the mark.
-            body = re.sub(rf"\n[ \t]*{mark}.*", "\n", body)
-        elif mark[0] in body:
-            body = re.sub(rf"{mark}(?<!\S{mark}).*", "", body)
-    if delimiter == ",":
-        if '"' in body:
-            body = re.sub(r'"([-+]?\d+),(\d+(?:[eE][-+]?\d+)?)"', r"\1.\2", body)
-    elif "," in body and re.search(r",\d", body):
-        if delimiter != ";" and not re.search(r",(\d\d?|\d{4,})(?!\d)|(\b0|\d{4}),", body):
-            raise ValueError("a comma as in 1,234 may mark decimals or thousands; write 1.234")
-        if "." in body and re.search(r"(?<![\w.:-])\d+\.\d+(?![\w.:])", body):
-            raise ValueError("its numbers mix points and commas; use one, for decimals only")
-        body = body.replace(",", ".")
-    if delimiter:
-        if "\n " in body or "\n\t" in body:
-            body = re.sub(r"\n[ \t]+(?=\n)", "\n", body)
-        for before, after in [(delimiter, delimiter)] * 2 + [("\n", delimiter), (delimiter, "\n")]:
-            body = body.replace(before + after, f"{before}nan{after}")
-    return body[1:]
-
-
-def _parse(
-    lines: list[str], delimiter: str | None, names: list[str], skipped: int
-) -> dict[str, np.ndarray]:
-    first = _cells(next(filter(str.strip, lines)), delimiter)
-    if not names:
-        names = [f"column {i + 1}" for i in range(len(first))]
-        used = set(names)
-    else:
-        used = KNOWN_COLUMNS.intersection(names)
-        if twice := [name for name in used if names.count(name) > 1]:
-            raise ValueError(f"two columns are named '{twice[0]}'")
-        if first[len(names) :] == ["nan"]:
-            names = [*names, ""]
-        # Dates are not frame numbers.
-        used -= {n for n, cell in zip(names, first, strict=False) if re.search(r"\d[-:/]\d", cell)}
-    # Unused columns are still parsed, as text, so that a short or long row is an error.
-    dtype = np.dtype([("", "f8" if name in used else "U1") for name in names])
+        content = path.read_bytes()
+        head = re.match(rb"(\xef\xbb\xbf)?(?:[^\r\n]*(?>\r\n?|\n)){%d}" % layout.start, content)
+        table = parse_table(content, head.end(), layout.delimiter, width) if head else None
+        if table is not None:
+            return table if len(used) == width else [table[i] for i in used]
+        del content, head
+    # Unused columns are still parsed, as text, so that a short or long row is noticed.
+    dtype = np.dtype([("", "f8" if i in used else "U1") for i in range(width)])
     try:
-        table = np.loadtxt(lines, dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=1)
+        records = np.loadtxt(
+            path.absolute(),
+            dtype,
+            comments=None,
+            delimiter=layout.delimiter,
+            skiprows=layout.start,
+            ndmin=1,
+            encoding="utf-8-sig",
+        )
     except ValueError:
-        for number, line in enumerate(lines, skipped + 1):
-            if fault := _fault(_cells(line, delimiter), names, used):
-                raise ValueError(f"line {number} {fault}") from None
-        raise
-    return {name: table[f"f{i}"] for i, name in enumerate(names) if name in used}
-
-
-def _fault(cells: list[str], names: list[str], used: set[str]) -> str | None:
-    if cells and len(cells) != len(names):
-        return f"has {len(cells)} values for {len(names)} columns"
-    for name, cell in zip(names, cells, strict=False):
-        if name in used and ("," in cell or not _IS_NUMBER(cell)):
-            return f"has {cell[:40]!r} for {name}, which is not a number"
-    return None
+        return None
+    unused = (records[f"f{i}"] for i in range(width) if i not in used)
+    if any(np.isin(starts, [*'"#/%']).any() for starts in unused):
+        return None
+    return [records[f"f{i}"] for i in used]

@@ -1,15 +1,21 @@
 """Per-point labels, written in the input's own coordinates."""
 
+import re
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 
-from pyg_spectral.io.depth import Camera
-from pyg_spectral.io.las import write_las
-from pyg_spectral.io.paths import SIGNATURE, PathLike, atomic_path, frame_files
+from pyg_spectral.io import las
+from pyg_spectral.io.checks import blaming
+from pyg_spectral.io.las_labels import las_label_field, write_las
+from pyg_spectral.io.options import Columns, ReadOptions
+from pyg_spectral.io.outputs import check_output, output_path, was_written
+from pyg_spectral.io.paths import SIGNATURE, PathLike, frame_files, is_point_file
 from pyg_spectral.io.ply import write_ply
-from pyg_spectral.io.reader import read_file
+from pyg_spectral.io.reader import is_video_folder, read_file
 
 
 def write_labels(
@@ -17,61 +23,179 @@ def write_labels(
     labels: Tensor,
     out: PathLike,
     *,
+    label_values: Sequence[int] | None = None,
+    overwrite: bool = False,
+    features: Sequence[str] | None = None,
+    columns: Columns | None = None,
     intrinsics: tuple[float, float, float, float] | None = None,
     depth_scale: float | None = None,
 ) -> Path:
     r"""Writes a labelled copy of a file: LAS and LAZ as they are, anything else as PLY.
 
     Args:
-        source (str or Path): A file, or a folder of frames, which gives a folder.
-        labels (LongTensor): One label for each point of :obj:`read(source)`.
-        out (str or Path): The target, without a suffix. Only an earlier result is replaced.
+        source (str or Path): What :func:`read` takes. A folder of frames gives a folder.
+        labels (Tensor): One integer for each point of :obj:`read(source)`.
+        out (str or Path): The target, without a suffix.
+        label_values (Sequence[int], optional): All that the model can give, which decides the
+            :func:`label_field`. (default: those in :obj:`labels`)
+        overwrite (bool): Whether to replace what :func:`output_path` would keep.
+            (default: :obj:`False`)
+        features (Sequence[str], optional): Further columns for a PLY to keep.
+        columns (Sequence[str] or dict, optional): As in :func:`read`.
         intrinsics (tuple, optional): As in :func:`read`.
         depth_scale (float, optional): As in :func:`read`.
 
     Returns:
         The file or folder written.
+
+    Example:
+        >>> import numpy as np, torch
+        >>> from pyg_spectral.io import read, write_labels
+        >>> np.save("scan.npy", np.eye(3))
+        >>> path = write_labels("scan.npy", torch.tensor([2, 2, 6]), "out/scan")
+        >>> path.name, read(path).y.tolist()
+        ('scan.ply', [2, 2, 6])
     """
-    source, out = Path(source), Path(out)
-    is_video = source.is_dir()
-    files = frame_files(source) if is_video else [source]
-    clouds = [read_file(file, Camera(intrinsics, depth_scale)) for file in files]
-    sizes = [len(cloud.pos) for cloud in clouds]
-    if labels.shape != (sum(sizes),) or labels.is_floating_point():
+    source, options = Path(source), ReadOptions(features, columns, intrinsics, depth_scale)
+    if labels.dim() != 1 or labels.is_floating_point():
         raise ValueError(
-            f"{source}: its {sum(sizes):,} points need one integer label each, "
+            f"{source}: its points need one integer label each, "
             f"not {labels.dtype} {list(labels.shape)}"
         )
-    targets = [_target(file, out / file.stem if is_video else out) for file in files]
-    inputs = {_identity(path) for path in [source, *files]}
-    for target in [out, *targets] if is_video else targets:
-        if target.resolve().exists() and _identity(target.resolve()) in inputs:
-            raise ValueError(f"{target}: writing here would overwrite the input; choose another")
-    for target in targets:
-        if target.exists() and not _is_ours(target):
-            raise ValueError(f"{target} exists and is not an earlier result; choose another place")
+    numbers = labels.numpy(force=True)
+    values = _possible_values(numbers, label_values)
+    result = check_label_output(source, out, overwrite=overwrite)
+    if not is_video_folder(source):
+        _write(source, numbers, values, result, [source], options, overwrite)
+        return result
+    targets = _frame_targets(source, result)
+    sizes = [len(read_file(file, options).pos) for file in targets]
+    _check_count(source, sum(sizes), numbers)
+    parts = np.split(numbers, np.cumsum(sizes)[:-1])
+    for (file, target), part in zip(targets.items(), parts, strict=True):
+        _write(file, part, values, target, [file, source], options, overwrite)
+    for stale in _other_frames(result, targets):
+        check_output(stale, source=source, overwrite=overwrite)
+        stale.unlink()
+    return result
 
-    parts = np.split(labels.long().numpy(force=True), np.cumsum(sizes)[:-1])
-    for file, cloud, part, target in zip(files, clouds, parts, targets, strict=True):
-        with atomic_path(target) as temporary:
-            if target.suffix == ".ply":
-                cloud.attributes["y"] = part
-                write_ply(temporary, cloud)
-            else:
-                write_las(file, part, temporary)
-    return out if is_video else targets[0]
+
+def label_field(source: PathLike, label_values: Sequence[int]) -> str:
+    r"""The field that :func:`write_labels` fills: :obj:`"classification"` in a LAS or LAZ file
+    whose point format has room for all of :obj:`label_values`, and otherwise :obj:`"label"`.
+
+    Example:
+        >>> import laspy
+        >>> from pyg_spectral.io import label_field
+        >>> laspy.create(point_format=3).write("tile.las")
+        >>> label_field("tile.las", [2, 6]), label_field("tile.las", [2, 64])
+        ('classification', 'label')
+    """
+    source = Path(source)
+    file = frame_files(source)[0] if is_video_folder(source) else source
+    return las_label_field(_open_las(file), label_values) if _is_las(file) else "label"
+
+
+def check_label_output(source: PathLike, out: PathLike, *, overwrite: bool = False) -> Path:
+    r"""The path that :func:`write_labels` would write. Raises now if it would refuse the place.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from pyg_spectral.io import check_label_output
+        >>> Path("tile.copc.laz").touch()
+        >>> check_label_output("tile.copc.laz", "out/tile.copc").name
+        'tile.laz'
+    """
+    source, out = Path(source), Path(out)
+    if not source.exists():
+        raise FileNotFoundError(f"{source}: no such file or folder")
+    if not is_video_folder(source):
+        check_output(target := _target(source, out), source=source, overwrite=overwrite)
+        return target
+    if out.resolve() == source.resolve():
+        raise ValueError(f"{out}: writing here would overwrite an input; choose another place")
+    if out.is_file():
+        raise ValueError(f"{out} is a file, and a video needs a folder; choose another place")
+    targets = _frame_targets(source, out)
+    for file, target in targets.items():
+        check_output(target, source=[file, source], overwrite=overwrite)
+    for other in _other_frames(out, targets):
+        # Even when asked to overwrite, only frames that we wrote are deleted.
+        if not (was_written(other) or _is_signed(other)):
+            raise ValueError(
+                f"{other} would be read as a frame of the result; choose another place"
+            )
+        check_output(other, source=source, overwrite=overwrite)
+    return out
+
+
+def _possible_values(labels: np.ndarray, label_values: Sequence[int] | None) -> list[int]:
+    if label_values is None:
+        return [int(labels.min(initial=0)), int(labels.max(initial=0))]
+    values = [int(value) for value in label_values]
+    for start in range(0, len(labels), las.CHUNK):
+        chunk = labels[start : start + las.CHUNK]
+        if len(others := chunk[~np.isin(chunk, values)]):
+            raise ValueError(f"The label {others[0]} is not among label_values")
+    return values
+
+
+def _write(
+    file: Path,
+    labels: np.ndarray,
+    values: list[int],
+    target: Path,
+    sources: list[Path],
+    options: ReadOptions,
+    overwrite: bool,
+) -> None:
+    if not _is_las(file):
+        cloud = read_file(file, options)
+        _check_count(file, len(cloud.pos), labels)
+        cloud.attributes["y"] = labels
+        with output_path(target, source=sources, overwrite=overwrite) as temporary:
+            write_ply(temporary, cloud, options.feature_names)
+        return
+    with output_path(target, source=sources, overwrite=overwrite) as temporary:
+        write_las(_open_las(file), labels, values, temporary)
+        if (waveforms := file.with_suffix(".wdp")).is_file():  # They are found by the file's name.
+            beside = target.with_suffix(".wdp")
+            with output_path(beside, source=waveforms, overwrite=overwrite) as copy:
+                shutil.copyfile(waveforms, copy)
+
+
+def _check_count(source: Path, points: int, labels: np.ndarray) -> None:
+    if len(labels) != points:
+        raise ValueError(
+            f"{source}: its {points:,} points need one integer label each, not {len(labels):,}"
+        )
+
+
+def _is_las(path: Path) -> bool:
+    return path.suffix.lower() in las.SUFFIXES and not path.is_dir()
+
+
+def _open_las(path: Path) -> las.LasFile:
+    with blaming(path):
+        return las.LasFile(path)
 
 
 def _target(source: Path, stem: Path) -> Path:
-    suffix = source.suffix.lower()
-    return stem.with_name(stem.name + (suffix if suffix in (".las", ".laz") else ".ply"))
+    if not _is_las(source):
+        return stem.with_name(f"{stem.name}.ply")
+    # The copy has no COPC index, so its name must not promise one.
+    return stem.with_name(re.sub(r"(?i)\.copc$", "", stem.name) + source.suffix.lower())
 
 
-def _is_ours(path: Path) -> bool:
+def _frame_targets(video: Path, out: Path) -> dict[Path, Path]:
+    return {file: _target(file, out / file.stem) for file in frame_files(video)}
+
+
+def _other_frames(out: Path, targets: dict[Path, Path]) -> list[Path]:
+    found = filter(is_point_file, out.iterdir()) if out.is_dir() else ()
+    return sorted(set(found).difference(targets.values()))
+
+
+def _is_signed(path: Path) -> bool:
     with path.open("rb") as file:
         return SIGNATURE.encode() in file.read(128)
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino

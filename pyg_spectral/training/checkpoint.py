@@ -12,7 +12,7 @@ from pydantic import model_validator
 from torch import Tensor, nn
 
 from pyg_spectral import models
-from pyg_spectral.io.paths import atomic_path, natural_key
+from pyg_spectral.io import atomic_path, natural_key
 from pyg_spectral.training.recipe import Model, Preprocessing, Recipe, Section
 
 FORMAT_VERSION = 1

@@ -40,7 +40,9 @@ def test_folder_faults_name_their_cause(tmp_path):
         read(tmp_path)
     (tmp_path / "1.csv").write_text("x,y,z,label\n1,2,3,4")
     (tmp_path / "2.csv").write_text("1,2,3")
-    with pytest.warns(UserWarning, match="'y' is left out"):
+    assert read(tmp_path).y.tolist() == [4, -1]
+    (tmp_path / "2.csv").write_text("1,2,3,0.5")
+    with pytest.warns(UserWarning, match="'x' is left out"):
         read(tmp_path)
     (tmp_path / "3.ply").write_text("ply")
     with pytest.raises(ValueError, match=r"3\.ply: truncated"):
@@ -156,5 +158,5 @@ def test_a_clock_in_whole_ticks_is_not_a_video(tmp_path, step, points, is_video)
 def test_a_folder_of_videos_is_not_merged_in_silence(tmp_path):
     for name in "ab":
         np.save(tmp_path / f"{name}.npy", np.ones((4, 5, 3)))
-    with pytest.warns(UserWarning, match="taken as one frame"):
-        assert read(tmp_path).time.bincount().tolist() == [20, 20]
+    with pytest.raises(ValueError, match=r"a\.npy: it holds several frames"):
+        read(tmp_path)

@@ -48,7 +48,7 @@ def test_las_keeps_everything_else(tmp_path, suffix, point_format, labels, field
     las.add_extra_dim(laspy.ExtraBytesParams("height", "f4"))
     las.vlrs.append(laspy.VLR("survey", 1, record_data=b"kept"))
     las.x, las.y, las.z = np.array([[500_000.123, 4_000_001.456, 7], [500_002, 4_000_003, 8]]).T
-    for name in ("gps_time", "red", "classification", "withheld", "height"):
+    for name in ("gps_time", "red", "classification", "synthetic", "height"):
         las[name] = np.array([1, 0])
     las.write(source := tmp_path / f"a{suffix}")
 
