@@ -1,10 +1,11 @@
 """Limits on what a file may claim, and errors that name it."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+
+from pyg_spectral import notices
 
 MAX_BYTES = 32 * 2**30
 MAX_POINTS = 1_000_000_000
@@ -29,7 +30,7 @@ def check_complete(found: int, stated: int, what: str) -> None:
 
 def warn(message: str) -> None:
     """Warns about the file that :func:`blaming` names."""
-    warnings.warn(f"{_current_file.get()}: {message}", stacklevel=2)
+    notices.warn(f"{_current_file.get()}: {message}")
 
 
 @contextmanager

@@ -1,68 +1,87 @@
 """Parses a large table of plain numbers, several times as fast as ``numpy.loadtxt``."""
 
+from typing import Any
+
 import numba
 import numpy as np
 
 _POWERS = 10.0 ** np.arange(23)  # All that float64 holds exactly.
-_NEWLINE, _RETURN, _SPACE, _TAB, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\n\r \t+-.0e"
+_NEWLINE, _RETURN, _SPACE, _TAB, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _E = b"\n\r \t+-.09e"
+_ONE = np.uint64(1)  # Places are unsigned, so that no index is checked for its sign.
+_FULL = 10**17  # No further digit fits.
+
+_step = numba.njit(inline="always", error_model="numpy")
 
 
-def _parse(text: np.ndarray, delimiter: int, table: np.ndarray) -> int:
+@_step
+def _sign(text: Any, at: Any) -> tuple[Any, int]:
+    is_negative = text[at] == _MINUS
+    return at + np.uint64(is_negative | (text[at] == _PLUS)), 1 - 2 * is_negative
+
+
+@_step
+def _digits(text: Any, at: Any, value: Any) -> tuple[Any, Any, int]:
+    """Appends a run of digits to ``value``. Gives its end, the value, and how many were taken."""
+    taken = 0
+    while _ZERO <= text[at] <= _NINE:
+        if value < _FULL:
+            value, taken = 10 * value + (np.int64(text[at]) - _ZERO), taken + 1
+        at += _ONE
+    return at, value, taken
+
+
+@_step
+def _number(text: Any, at: Any) -> tuple[Any, float]:
+    """A number's end and value, or NaN. Beyond 15 digits, the last bits may be off."""
+    at, sign = _sign(text, at)
+    at, mantissa, before = _digits(text, at, 0)
+    is_plain, after, exponent = mantissa < _FULL, 0, 0
+    if text[at] == _POINT:
+        at, mantissa, after = _digits(text, at + _ONE, mantissa)
+    if text[at] | 0x20 == _E:
+        at, direction = _sign(text, at + _ONE)
+        at, power, taken = _digits(text, at, 0)
+        is_plain, exponent = is_plain and taken > 0 and power < 200, direction * power
+    exponent -= after
+    while mantissa >= 2**53 and mantissa % 10 == 0:  # Keeps whole numbers exact.
+        mantissa, exponent = mantissa // 10, exponent + 1
+    if not is_plain or before + after == 0:
+        value = np.nan
+    elif -len(_POWERS) < exponent <= 0:
+        value = sign * (mantissa / _POWERS[-exponent])
+    else:
+        value = sign * (mantissa * 10.0 ** float(exponent))
+    return at, value
+
+
+def _parse(text: Any, delimiter: int, table: Any) -> int:
     """Fills ``table`` [columns, rows] and counts the rows, or gives -1 for anything unusual.
 
     ``text`` ends with a newline, which ends every inner loop.
     """
-    width, row, column = len(table), 0, 0
-    at, one = np.uint64(0), np.uint64(1)  # Unsigned, so that no index is checked for its sign.
+    width, row, column, at = len(table), 0, 0, np.uint64(0)
     expects_number = False
     while at < len(text):
         byte = text[at]
         if byte == _NEWLINE:
             if expects_number or 0 < column < width:
                 return -1
-            row, column, at = row + (column > 0), 0, at + one
+            row, column, at = row + (column > 0), 0, at + _ONE
         elif byte == delimiter:
             if expects_number or not column:
                 return -1
-            expects_number, at = True, at + one
-        elif byte in (_SPACE, _TAB) or (byte == _RETURN and text[at + one] == _NEWLINE):
-            at += one
+            expects_number, at = True, at + _ONE
+        elif byte <= _SPACE:
+            if not (byte in (_SPACE, _TAB) or (byte == _RETURN and text[at + _ONE] == _NEWLINE)):
+                return -1
+            at += _ONE
         else:
-            if column == width or (column and delimiter >= 0 and not expects_number):
+            at, value = _number(text, at)
+            is_due = column < width and (expects_number or column == 0 or delimiter < 0)
+            is_ended = text[at] <= _SPACE or text[at] == delimiter
+            if np.isnan(value) or not (is_due and is_ended and row < table.shape[1]):
                 return -1
-            sign = -1.0 if byte == _MINUS else 1.0
-            at += np.uint64(byte in (_MINUS, _PLUS))
-            # Up to 15 digits give the nearest float64, and more are off by a few steps at most.
-            mantissa, exponent, start = 0, 0, at
-            while 0 <= (digit := numba.int64(text[at]) - _ZERO) <= 9:
-                if mantissa >= 10**17:
-                    return -1
-                mantissa, at = 10 * mantissa + digit, at + one
-            if text[at] == _POINT:
-                at, start = at + one, start + one
-                while 0 <= (digit := numba.int64(text[at]) - _ZERO) <= 9:
-                    if mantissa < 10**17:
-                        mantissa, exponent = 10 * mantissa + digit, exponent - 1
-                    at += one
-            if at == start:
-                return -1
-            if text[at] | 0x20 == _E:
-                power, direction = 0, -1 if text[at + one] == _MINUS else 1
-                at += one + np.uint64(text[at + one] in (_MINUS, _PLUS))
-                start = at
-                while 0 <= (digit := numba.int64(text[at]) - _ZERO) <= 9 and power < 1000:
-                    power, at = 10 * power + digit, at + one
-                if at == start or power > 200:
-                    return -1
-                exponent += direction * power
-            if text[at] > _SPACE and text[at] != delimiter:
-                return -1
-            while mantissa >= 2**53 and mantissa % 10 == 0:  # Keeps whole numbers exact.
-                mantissa, exponent = mantissa // 10, exponent + 1
-            if -len(_POWERS) < exponent <= 0:
-                table[column, row] = sign * mantissa / _POWERS[-exponent]
-            else:
-                table[column, row] = sign * mantissa * 10.0 ** float(exponent)
+            table[column, row] = value
             column, expects_number = column + 1, False
     return row
 
@@ -76,9 +95,8 @@ except RuntimeError:  # No folder is writable.
 def parse_table(content: bytes, start: int, delimiter: str | None, width: int) -> np.ndarray | None:
     """The columns [width, rows] from the byte ``start`` on, if every cell is a plain number."""
     text = np.frombuffer(content if content.endswith(b"\n") else content + b"\n", np.uint8)[start:]
-    lines = sum(
-        np.count_nonzero(text[i : i + 2**18] == _NEWLINE) for i in range(0, len(text), 2**18)
-    )
-    table = np.empty((width, min(lines, len(text) // (2 * width) + 1)))
+    pieces = np.array_split(text, len(text) // 2**18 + 1)
+    lines = sum(int(np.count_nonzero(piece == _NEWLINE)) for piece in pieces)
+    table = np.empty((width, min(lines, len(text) // (2 * width))))
     rows = _kernel(text, ord(delimiter) if delimiter else -1, table)
     return table[:, :rows] if rows > 0 else None
