@@ -1,11 +1,13 @@
 """Tiny synthetic copies of each data set, in its real layouts.
 
 Each function writes into `root` and returns it. Clouds are `cloud(label, n)` unless a function
-says otherwise, so tests can tell that coordinates and labels belong together.
+says otherwise, so tests can tell that coordinates and labels belong together. Only the last point
+is a sample's own, so that no sample is a copy of another.
 """
 
 import json
 import pickle
+import zlib
 
 import h5py
 import numpy as np
@@ -23,6 +25,13 @@ CUBE_FACES = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 
 def cloud(seed, n, width=3):
     """Points in the unit cube. Further columns do not change the first three."""
     return np.random.default_rng(seed).random((n, 6), np.float32)[:, :width]
+
+
+def shape(seed, n, name, width=3):
+    """`cloud(seed, n, width)` with a last point that depends on `name`."""
+    rows = cloud(seed, n, width)
+    rows[-1, :3] = cloud(zlib.crc32(repr(name).encode()), 1)
+    return rows
 
 
 def made(path):
@@ -54,7 +63,7 @@ def modelnet_hdf5(root, points=32, train=4, test=2, classes=MODELNET_CLASSES):
     write_lines(root / "shape_names.txt", classes)
     for split, each in (("train", train), ("test", test)):
         for i, labels in enumerate(np.array_split(_labels(classes, each), 2)):
-            rows = np.stack([cloud(label, points, 6) for label in labels])
+            rows = np.stack([shape(y, points, (split, i, j), 6) for j, y in enumerate(labels)])
             write_hdf5(
                 root / f"ply_data_{split}{i}.h5",
                 data=rows[..., :3],
@@ -78,23 +87,24 @@ def modelnet_resampled(root, points=32, train=4, test=2, classes=MODELNET_CLASSE
     for _, shapes in _modelnet_lists(root, train, test, classes):
         for y, name in shapes:
             path = made(root / classes[y] / f"{name}.txt")
-            np.savetxt(path, cloud(y, points, 6), "%.6f", delimiter=",")
+            np.savetxt(path, shape(y, points, name, 6), "%.6f", delimiter=",")
     return root
 
 
 def modelnet_dat(root, points=32, train=4, test=2, classes=MODELNET_CLASSES):
     for split, shapes in _modelnet_lists(root, train, test, classes):
-        pair = [cloud(y, points, 6) for y, _ in shapes], [np.int32([y]) for y, _ in shapes]
+        clouds = [shape(y, points, name, 6) for y, name in shapes]
+        pair = clouds, [np.int32([y]) for y, _ in shapes]
         (root / f"modelnet40_{split}_8192pts_fps.dat").write_bytes(pickle.dumps(list(pair)))
     return root
 
 
 def modelnet_meshes(root, train=4, test=2, classes=MODELNET_CLASSES):
-    """Cubes whose side is the label plus one."""
+    """Cubes whose side is the label plus one, and a little more for each further cube."""
     for y, name in enumerate(classes):
         for n in range(train + test):
             split = "train" if n < train else "test"
-            write_cube(root / name / split / f"{name}_{n + 1:04d}.off", y + 1)
+            write_cube(root / name / split / f"{name}_{n + 1:04d}.off", y + 1 + n / 1024)
     write_lines(root / "__MACOSX" / classes[0] / "train" / "._junk.off", ["junk"])
     return root
 
@@ -103,19 +113,22 @@ def modelnet_few_shot(root, points=32, way=5, shot=10, folds=2, test=20):
     """Episode label y is ModelNet40's class 2y + fold."""
     for fold in range(folds):
         episode = {
-            split: [(cloud(y, points, 6), y, np.int32(2 * y + fold)) for y in _labels([0] * way, n)]
+            split: [
+                (shape(y, points, (split, i), 6), y, np.int32(2 * y + fold))
+                for i, y in enumerate(_labels([0] * way, n))
+            ]
             for split, n in (("train", shot), ("test", test))
         }
         made(root / f"{way}way_{shot}shot" / f"{fold}.pkl").write_bytes(pickle.dumps(episode))
     return root
 
 
-def msr_depth(action, frames=4, points=32):
-    """[frames, 240, 320] depth maps with a patch that moves right."""
+def msr_depth(action, frames=4, points=32, subject=1):
+    """[frames, 240, 320] depth maps with a patch that moves right, lower for later subjects."""
     depth = np.zeros((frames, 240, 320), np.uint16)
     rows, columns = np.divmod(np.arange(points), int(points**0.5) + 1)
     for t in range(frames):
-        depth[t, 80 + rows, 100 + t + columns] = 400 + 10 * action + (rows * columns) % 7
+        depth[t, 79 + subject + rows, 100 + t + columns] = 400 + 10 * action + (rows * columns) % 7
     return depth
 
 
@@ -127,8 +140,8 @@ def msr_points(frame):
 
 def msr_action3d(root, suffix=".mat", points=32, frames=4, actions=(1, 20), subjects=(1, 5, 6)):
     for action in actions:
-        depth = msr_depth(action, frames, points)
         for subject in subjects:
+            depth = msr_depth(action, frames, points, subject)
             path = made(root / f"a{action:02d}_s{subject:02d}_e01_sdepth{suffix}")
             if suffix == ".mat":
                 scipy.io.savemat(path, {"depth": depth.transpose(1, 2, 0)}, do_compression=True)
@@ -154,7 +167,7 @@ def scanobjectnn(root, points=32, train=6, test=3):
             labels = (first + np.arange(count, dtype=np.int32)) % 15
             write_hdf5(
                 root / "h5_files" / folder / f"{split}_objectdataset{suffix}.h5",
-                data=np.stack([cloud(label, points) for label in labels]),
+                data=np.stack([shape(y, points, (split, i)) for i, y in enumerate(labels)]),
                 label=labels,
                 mask=np.zeros((count, points)),
             )
@@ -165,8 +178,14 @@ def shapenet_part(root, layout="normal", points=32, train=2, val=1, test=1):
     """`layout` is "normal", "points" or "hdf5". Labels cycle through the category's parts."""
     for split, each in (("train", train), ("val", val), ("test", test)):
         shapes = [
-            (synset, f"{split}{i}", category, cloud(category, points, 6), np.resize(parts, points))
-            for synset, (category, parts) in PART_CATEGORIES.items()
+            (
+                synset,
+                f"{split}{i}",
+                kind,
+                shape(kind, points, (split, i), 6),
+                np.resize(parts, points),
+            )
+            for synset, (kind, parts) in PART_CATEGORIES.items()
             for i in range(each)
         ]
         if layout == "hdf5":
@@ -187,9 +206,9 @@ def shapenet_part(root, layout="normal", points=32, train=2, val=1, test=1):
     return root
 
 
-def s3dis_room(area, points=32, size=1.0):
+def s3dis_room(area, points=32, size=1.0, name="office_1"):
     """Rows of xyz, RGB and label, with the objects in alphabetical order."""
-    rows = cloud(area, points, 6).astype(float)
+    rows = shape(area, points, name, 6).astype(float)
     labels = np.array([S3DIS_OBJECTS[name] for name in sorted(S3DIS_OBJECTS)])
     labels = labels[np.arange(points) * len(labels) // points]
     return np.column_stack([(size * rows[:, :3]).round(3), (255 * rows[:, 3:]).round(), labels])
@@ -199,9 +218,8 @@ def s3dis(root, layout="raw", points=32, areas=(1, 2, 5), rooms=2, size=1.0):
     """`layout` is "raw", "npy", "pointcept" or "hdf5" (two blocks a room). `size` is in metres."""
     blocks = []
     for area in areas:
-        rows = s3dis_room(area, points, size)
         for room in (f"office_{i + 1}" for i in range(rooms)):
-            folder = root / f"Area_{area}" / room
+            folder, rows = root / f"Area_{area}" / room, s3dis_room(area, points, size, room)
             if layout == "raw":
                 np.savetxt(made(folder / f"{room}.txt"), rows[:, :6], "%g")
                 for name, label in S3DIS_OBJECTS.items():
@@ -214,7 +232,10 @@ def s3dis(root, layout="raw", points=32, areas=(1, 2, 5), rooms=2, size=1.0):
                 np.save(folder / "color.npy", rows[:, 3:6].astype(np.uint8))
                 np.save(folder / "segment.npy", rows[:, 6:].astype(np.int16))
             else:
-                blocks += [(f"Area_{area}_{room}", rows)] * 2
+                blocks += [
+                    (f"Area_{area}_{room}", r)
+                    for r in (rows, s3dis_room(area, points, size, f"{room} again"))
+                ]
     if blocks:
         write_lines(root / "room_filelist.txt", [room for room, _ in blocks])
         files = [f"indoor3d_sem_seg_hdf5_data/ply_data_all_{i}.h5" for i in range(2)]
@@ -232,17 +253,17 @@ def shapenet55(root, points=32, train=4, test=2):
         names = [f"{synsets[i % 2]}-{split}{i}.npy" for i in range(count)]
         write_lines(folder / "ShapeNet-55" / f"{split}.txt", names)
         for i, name in enumerate(names):
-            np.save(made(folder / "shapenet_pc" / name), cloud(i % 2, points).astype(float))
+            np.save(made(folder / "shapenet_pc" / name), shape(i % 2, points, name).astype(float))
     return root
 
 
 def synthia4d(root, points=32, frames=(0, 1, 2, 4), size=1.0):
-    """Frame t is `size * cloud(t, points)` about a camera at (t, 0, 100)."""
-    for split, sequence in SYNTHIA_SEQUENCES.items():
+    """Frame t is `size * cloud(t, points)` about a camera at (t, 0, 100) in the test split."""
+    for distance, (split, sequence) in zip((300, 200, 100), SYNTHIA_SEQUENCES.items(), strict=True):
         stems = [f"SYNTHIA-SEQS-{sequence}/point_clouds/{t:06d}" for t in reversed(frames)]
         write_lines(root / f"{split}_raw.txt", [f"{s}.ply {s}_label.ply" for s in stems])
         for t in frames:
-            rows, center = cloud(t, points, 6), np.array([t, 0.0, 100.0])
+            rows, center = cloud(t, points, 6), np.array([t, 0.0, distance])
             np.savez(
                 made(root / "processed_pc" / f"SYNTHIA-SEQS-{sequence}-{t:06d}.npz"),
                 pc=(size * rows[:, :3] + center).astype(np.float32),

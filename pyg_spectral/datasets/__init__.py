@@ -4,6 +4,9 @@ from pyg_spectral.datasets.base import PointDataset
 from pyg_spectral.datasets.few_shot import ModelNetFewShot, few_shot_episode
 from pyg_spectral.datasets.files import FileDataset
 from pyg_spectral.datasets.folder import FolderDataset
+from pyg_spectral.datasets.identity import point_digest
+from pyg_spectral.datasets.manifest import ManifestDataset
+from pyg_spectral.datasets.merging import merge_classes
 from pyg_spectral.datasets.modelnet import ModelNet
 from pyg_spectral.datasets.msr_action3d import MSRAction3D
 from pyg_spectral.datasets.opening import open_dataset
@@ -19,6 +22,7 @@ __all__ = [
     "FileDataset",
     "FolderDataset",
     "MSRAction3D",
+    "ManifestDataset",
     "ModelNet",
     "ModelNetFewShot",
     "PointDataset",
@@ -30,5 +34,7 @@ __all__ = [
     "ShapeNetPart",
     "Synthia4D",
     "few_shot_episode",
+    "merge_classes",
     "open_dataset",
+    "point_digest",
 ]

@@ -3,6 +3,10 @@ from typing import TypeVar
 
 from torch_geometric.data import Dataset
 
+from pyg_spectral.datasets.identity import point_digest
+from pyg_spectral.datasets.listing import as_text
+from pyg_spectral.progress import progress
+
 T = TypeVar("T")
 
 TASKS = ("classification", "segmentation", "pretraining")
@@ -20,10 +24,16 @@ class PointDataset(Dataset):
         classes (list[str]): The class names, the same for every split.
         up (str or None): The axis that points up: :obj:`"y"`, :obj:`"-y"` or :obj:`"z"`.
         splits (tuple[str, ...]): The values that :obj:`split` may take.
-        fingerprint (str): Identifies the settings and the files' relative names and sizes. It
-            survives moving or copying the folder.
+        fingerprint (str): Identifies the settings and the files' contents. It survives moving,
+            copying or touching the files.
         categories (list[str] or None): The object categories of a part segmentation set.
         category_parts (list[list[int]] or None): The classes that each category may have.
+
+    Example:
+        >>> from pyg_spectral.datasets import open_dataset
+        >>> shapes = open_dataset("procedural:shapes", size=8)
+        >>> shapes[7:].names, len(set(shapes.digests))
+        (['table_0007'], 8)
     """
 
     split: str
@@ -36,7 +46,9 @@ class PointDataset(Dataset):
 
     _names: list[str]
     _groups: list[int] | None = None
+    _digests: list[str] | None = None
     _label_values: list[int] | None = None
+    _has_label_values = True  # Not where the files give only names, and values are positions.
 
     # PyG would take an option called `download` for its hook of that name.
     has_download = False
@@ -54,7 +66,20 @@ class PointDataset(Dataset):
     @property
     def names(self) -> list[str]:
         r"""The name of each sample."""
-        return self._selected(self._names)
+        return list(map(as_text, self._selected(self._names)))
+
+    @property
+    def digests(self) -> list[str]:
+        r"""The :func:`point_digest` of each sample as it was read, before any sampling."""
+        if self._digests is None:
+            rows = progress(range(self.len()), "Identifying samples", unit="sample")
+            self._digests = [point_digest(self.get(row)) for row in rows]
+        return self._selected(self._digests)
+
+    @property
+    def listing_fingerprint(self) -> str:
+        r"""Identifies the settings and the files' names and sizes, as runs of version 0.1 do."""
+        return self.fingerprint
 
     @property
     def groups(self) -> list[int] | None:
@@ -63,6 +88,10 @@ class PointDataset(Dataset):
 
     def len(self) -> int:
         return len(self._names)
+
+    def _idle_options(self) -> dict[str, str]:
+        """The options that were set but can have no effect on these data, with the reason."""
+        return {}
 
     def _selected(self, values: Sequence[T]) -> list[T]:
         return [values[i] for i in self.indices()]

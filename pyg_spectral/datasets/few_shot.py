@@ -13,11 +13,12 @@ from pyg_spectral.datasets.base import PointDataset
 from pyg_spectral.datasets.cache import digest
 from pyg_spectral.datasets.files import FileDataset, check_labels
 from pyg_spectral.datasets.listing import holds
-from pyg_spectral.datasets.modelnet import MODELNET40, ModelNet
+from pyg_spectral.datasets.modelnet import MODELNET40
 from pyg_spectral.datasets.opening import open_dataset
 from pyg_spectral.datasets.samples import make_sample
 from pyg_spectral.datasets.store import Sample
 from pyg_spectral.io import load_restricted_pickle
+from pyg_spectral.progress import progress
 
 TEST_SHAPES = 20
 
@@ -37,16 +38,22 @@ def few_shot_episode(
         shot (int): The training samples of each class.
         fold (int): The episode's number, from 0.
         **options: As for :func:`open_dataset`.
+
+    Example:
+        >>> from pyg_spectral.datasets import few_shot_episode
+        >>> train, test = few_shot_episode("procedural:shapes", way=2, shot=3, fold=0, size=24)
+        >>> len(train), train.num_classes
+        (6, 2)
     """
     check_counts(way=way, shot=shot)
     if fold < 0:
         raise ValueError(f"fold must be at least 0, not {fold}")
     folder = Path(root).expanduser()
     if holds(folder, ModelNetFewShot.pattern, f"*/{ModelNetFewShot.pattern}"):
+        options = {key: value for key, value in options.items() if key not in ("name", "defaults")}
         common = ("transform", "pre_transform", "pre_filter", "force_reload")
         for option in options:
-            check_choice("An option", option, (*common, "name", *ModelNet.own_options()))
-        options = {key: value for key, value in options.items() if key in common}
+            check_choice("An option of the published folds", option, common)
         options |= {"way": way, "shot": shot, "fold": fold}
         return ModelNetFewShot(root, "train", **options), ModelNetFewShot(root, "test", **options)
 
@@ -86,7 +93,12 @@ class Episode(PointDataset):
         self._names, self._groups = self._source.names, self._source.groups
         self.split, self.up = source.split, source.up
         self.classes = [source.classes[c] for c in rows]
-        self.fingerprint = digest(source.fingerprint, list(rows.items()))
+        self._digests, self._choice = self._source.digests, list(rows.items())
+        self.fingerprint = digest(source.fingerprint, self._choice)
+
+    @property
+    def listing_fingerprint(self) -> str:
+        return digest(self._source.listing_fingerprint, self._choice)
 
     def get(self, idx: int) -> Data:
         data = self._source[idx]
@@ -101,6 +113,17 @@ class ModelNetFewShot(FileDataset):
 
     Takes the arguments of :class:`FileDataset`, and :obj:`way`, :obj:`shot` and :obj:`fold` as
     :func:`few_shot_episode` does.
+
+    Example:
+        >>> import pickle
+        >>> from pathlib import Path
+        >>> import numpy as np
+        >>> from pyg_spectral.datasets import ModelNetFewShot
+        >>> shapes = [(np.random.rand(32, 6), 0, 8), (np.random.rand(32, 6), 1, 2)]
+        >>> Path("2way_1shot").mkdir()
+        >>> _ = Path("2way_1shot/0.pkl").write_bytes(pickle.dumps({"train": shapes}))
+        >>> ModelNetFewShot(".", way=2, shot=1).classes
+        ['chair', 'bed']
     """
 
     _: KW_ONLY
@@ -147,6 +170,6 @@ def _item(label: Any) -> int:
 
 def _rows_by_class(dataset: PointDataset) -> dict[int, list[int]]:
     rows = defaultdict(list)
-    for row, data in enumerate(dataset):
+    for row, data in enumerate(progress(dataset, "Finding the classes", unit="sample")):
         rows[int(data.y)].append(row)
     return rows

@@ -1,17 +1,20 @@
+import hashlib
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar
 
+import xxhash
 from torch_geometric.data import Data
-from tqdm import tqdm
 
 from pyg_spectral.arguments import check_choice
 from pyg_spectral.datasets.base import PointDataset
 from pyg_spectral.datasets.cache import cached_store, describe, digest
-from pyg_spectral.datasets.listing import subfolders, walk
+from pyg_spectral.datasets.identity import point_digest
+from pyg_spectral.datasets.listing import files_below, subfolders
 from pyg_spectral.datasets.store import Sample, Store, write_store
+from pyg_spectral.progress import progress
 
 _BAD_FILE = (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile)
 
@@ -32,6 +35,11 @@ class FileDataset(PointDataset):
             (default: :obj:`None`)
         pre_filter (callable, optional): Says whether to keep a sample. (default: :obj:`None`)
         force_reload (bool, optional): Whether to rebuild the cache. (default: :obj:`False`)
+
+    Example:
+        >>> from pyg_spectral.datasets import FileDataset, S3DIS
+        >>> issubclass(S3DIS, FileDataset), S3DIS.own_options()
+        (True, ['test_area'])
     """
 
     root: str | Path
@@ -49,6 +57,8 @@ class FileDataset(PointDataset):
     _unions: ClassVar[dict[str, tuple[str, ...]]] = {"trainval": ("train", "val")}
     #: Options that choose among cached samples or relabel them, and so need no cache of their own.
     _view_options: ClassVar[tuple[str, ...]] = ()
+    #: Options that version 0.1 lacked. They identify a set only when changed.
+    _later_options: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         super().__init__(
@@ -62,24 +72,32 @@ class FileDataset(PointDataset):
             self.folder = self._locate(Path(self.root).resolve())
             self._prepare()
             check_choice(f"The split of {self.root}", self.split, self.splits)
-            parts = {part: self._store(part) for part in self._parts()}
+            stores = [self._store(part) for part in self._parts()]
         except FileNotFoundError as error:
             cause = f"{error.filename} is missing" if error.filename else str(error)
             raise FileNotFoundError(f"{cause}. {self.instructions}".strip()) from None
-        stores, contents = zip(*parts.values(), strict=True)
         self._rows = [(store, row) for store in stores for row in range(len(store))]
         self._names = [name for store in stores for name in store.names]
+        self._digests = [value for store in stores for value in store.notes["digests"]]
+        self._groups = self._group(self._names)
         self._arrange(stores[0].notes)
 
-        hooks = describe([self.pre_transform, self.pre_filter])
-        settings = [self._settings(), self.split, hooks]
-        self.fingerprint = digest(settings, contents, self.classes)
+        contents = [store.notes["checksum"] for store in stores]
+        self.fingerprint = digest(self._identity(), contents, self._arrangement())
         self._processed: Store | None = None
         if self.pre_transform is not None or self.pre_filter is not None:
-            self._apply_hooks(settings, [store.path.name for store in stores])
+            self._apply_hooks([store.path.name for store in stores])
         if not self._names:
             raise ValueError(f"The {self.split} split of {self.root} has no samples")
-        self._groups = self._group(self._names)
+
+    @property
+    def listing_fingerprint(self) -> str:
+        def listing(part: str) -> str:
+            files = (file for source in self._sources(part) for file in self._files(source))
+            return digest([(self._name(file), file.stat().st_size) for file in files])
+
+        identity = self._identity(without=("group_copies",))
+        return digest(identity, list(map(listing, self._parts())), self.classes)
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
@@ -117,15 +135,31 @@ class FileDataset(PointDataset):
         raise NotImplementedError
 
     def _files(self, source: Path) -> Iterable[Path]:
+        """The files that belong to a source."""
+        return files_below(source)
+
+    def _dependencies(self, source: Path) -> Iterable[Path]:
         """The files that a source's samples depend on."""
-        return walk(source)
+        return self._files(source)
 
     def _read(self, source: Path, part: str, notes: dict[str, Any]) -> Iterable[Sample]:
-        """A source's named samples. What is put in `notes` is cached with them."""
+        """A source's named samples. What is put in `notes` is cached with them.
+
+        A sample that is not all of the points as read carries their digest as `digest`.
+        """
         raise NotImplementedError
 
     def _arrange(self, notes: dict[str, Any]) -> None:
         """Sets what the files' contents decide, once they are cached."""
+
+    def _arrangement(self) -> list[object]:
+        """What the samples depend on besides the options and their own files."""
+        return [self._names, self._groups, self.classes]
+
+    def _keep(self, rows: list[int]) -> None:
+        self._rows, self._names = [self._rows[i] for i in rows], [self._names[i] for i in rows]
+        self._digests = self._digests and [self._digests[i] for i in rows]
+        self._groups = self._groups and [self._groups[i] for i in rows]
 
     def _sample(self, idx: int) -> Data:
         store, row = self._rows[idx]
@@ -135,54 +169,76 @@ class FileDataset(PointDataset):
         return None
 
     def _settings(self, without: tuple[str, ...] = ()) -> list[str]:
-        names = [name for name in self.own_options() if name not in (*without, "download")]
+        unset = [n for n in self._later_options if getattr(self, n) is getattr(type(self), n)]
+        names = [n for n in self.own_options() if n not in (*without, *unset, "download")]
         return [type(self).__name__, *(f"{n}={describe(getattr(self, n))}" for n in names)]
+
+    def _identity(self, without: tuple[str, ...] = ()) -> list[object]:
+        hooks = describe([self.pre_transform, self.pre_filter])
+        return [self._settings(without), self.split, hooks]
+
+    def _place(self) -> Path:
+        """What the cache belongs to."""
+        return self.folder
 
     def _name(self, path: Path) -> str:
         return "/".join(path.parts[len(self.folder.parts) :])
 
-    def _store(self, part: str) -> tuple[Store, str]:
-        """A part's samples, and a digest of its files' names and sizes."""
+    def _store(self, part: str) -> Store:
         sources = self._sources(part)
         if not sources:
             raise FileNotFoundError(f"{self.folder} has no files of the {part} split")
-        files = [(self._name(f), f.stat()) for source in sources for f in self._files(source)]
-        contents = digest([(name, status.st_size) for name, status in files])
+        files, state = [], []
+        for source in progress(sources, f"Checking {self._place().name} ({part})", unit="file"):
+            files.append(list(self._dependencies(source)))
+            state.append([str(source), *map(_status, files[-1])])
         notes: dict[str, Any] = {}
-        store = cached_store(
-            [self.folder, part, self._settings(without=self._view_options)],
-            [contents, [status.st_mtime_ns for _, status in files], self.classes],
-            lambda path: write_store(path, self._read_all(sources, part, notes), notes),
+        return cached_store(
+            [self._place(), part, self._settings(without=self._view_options)],
+            [state, self.classes],
+            lambda path: write_store(path, self._read_all(sources, files, part, notes), notes),
             self.force_reload,
         )
-        return store, contents
 
-    def _read_all(self, sources: list[Path], part: str, notes: dict[str, Any]) -> Iterator[Sample]:
-        for source in _progress(sources, f"Reading {self.folder.name} ({part})"):
+    def _read_all(
+        self, sources: list[Path], files: list[list[Path]], part: str, notes: dict[str, Any]
+    ) -> Iterator[Sample]:
+        notes["digests"] = []
+        checksums: list[str] = []
+        reading = progress(sources, f"Reading {self._place().name} ({part})", unit="file")
+        for source, dependencies in zip(reading, files, strict=True):
             try:
-                yield from self._read(source, part, notes)
+                for name, data in self._read(source, part, notes):
+                    notes["digests"].append(data.pop("digest", None) or point_digest(data))
+                    yield name, data
+                checksums += map(_checksum, dependencies)
             except _BAD_FILE as error:
                 if isinstance(error, ValueError) and str(source) in str(error):
                     raise
                 cause = f"missing {error}" if isinstance(error, KeyError) else error
                 raise ValueError(f"Cannot read {source}: {cause}") from error
+        notes["checksum"] = digest(checksums)
 
-    def _apply_hooks(self, settings: object, inputs: list[str]) -> None:
+    def _apply_hooks(self, inputs: list[str]) -> None:
         """Caches `pre_filter` and `pre_transform` apart, so that changing them rereads no file."""
+        kept: list[int] = []
 
         def samples() -> Iterator[Sample]:
-            for idx, name in enumerate(_progress(self._names, f"Processing {self.folder.name}")):
+            names = progress(self._names, f"Processing {self._place().name}", unit="sample")
+            for idx, name in enumerate(names):
                 data = self._sample(idx)
                 if self.pre_filter is None or self.pre_filter(data):
+                    kept.append(idx)
                     yield name, data if self.pre_transform is None else self.pre_transform(data)
 
         self._processed = cached_store(
-            [self.folder, settings],
-            [inputs, self.fingerprint],
-            lambda path: write_store(path, samples(), {}),
+            [self._place(), self._identity()],
+            [inputs, self.fingerprint, describe([self.pre_transform, self.pre_filter], code=True)],
+            lambda path: write_store(path, samples(), {"kept": kept}),
             self.force_reload,
         )
-        self._names = self._processed.names
+        self._keep(self._processed.notes["kept"])
+        self.fingerprint = digest(self.fingerprint, self._processed.notes["kept"])
 
 
 def check_labels(data: Data, allowed: range) -> Data:
@@ -192,5 +248,12 @@ def check_labels(data: Data, allowed: range) -> Data:
     return data
 
 
-def _progress(items: list[Any], description: str) -> Iterable[Any]:
-    return tqdm(items, description, leave=False, delay=1, disable=None)
+def _status(path: Path) -> list[object]:
+    """The change time shows an edit even if the modification time was put back."""
+    status = path.stat()
+    return [str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]

@@ -1,5 +1,4 @@
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,17 +9,22 @@ from torch_geometric.data import Data
 
 from pyg_spectral.arguments import check_choice, check_optional_counts
 from pyg_spectral.datasets.base import TASKS
+from pyg_spectral.datasets.class_names import read_class_names
 from pyg_spectral.datasets.files import FileDataset
-from pyg_spectral.datasets.layout import assign_splits, find_entries, scan
-from pyg_spectral.datasets.listing import lines
+from pyg_spectral.datasets.identity import point_digest
+from pyg_spectral.datasets.layout import Entry, find_entries
+from pyg_spectral.datasets.listing import as_text
 from pyg_spectral.datasets.samples import as_points, sample_seed, thin
+from pyg_spectral.datasets.splitting import assign_splits, join_groups
 from pyg_spectral.datasets.store import Sample
-from pyg_spectral.io import natural_key, read
+from pyg_spectral.io import natural_key, read, source_files
+from pyg_spectral.notices import warn
 
 
 @dataclass(eq=False, repr=False)
 class FolderDataset(FileDataset):
-    r"""A folder of your own clouds or videos. A sample is a file or a folder of frames.
+    r"""A folder of your own clouds or videos. A sample is a file, a scene folder or a folder of
+    frames.
 
     ======================  ================================================================
     :obj:`task`             Layout
@@ -47,6 +51,23 @@ class FolderDataset(FileDataset):
         intrinsics (tuple, optional): For depth frames; see
             :func:`~pyg_spectral.io.read`. (default: :obj:`None`)
         depth_scale (float, optional): Likewise. (default: :obj:`None`)
+        features (sequence of str, optional): The columns that make up :obj:`x`; likewise.
+            (default: :obj:`None`)
+        columns (sequence of str or dict, optional): What the files' columns are; likewise.
+            (default: :obj:`None`)
+        group_copies (bool, optional): Whether samples with the same points stay on one side of
+            the seeded split, and share a group. (default: :obj:`True`)
+
+    Example:
+        >>> import numpy as np
+        >>> from pathlib import Path
+        >>> from pyg_spectral.datasets import FolderDataset
+        >>> for i, name in enumerate(5 * ["bolt", "nut"]):
+        ...     Path("parts", name).mkdir(parents=True, exist_ok=True)
+        ...     np.save(f"parts/{name}/{i}.npy", np.random.default_rng(i).random((8, 3)))
+        >>> train = FolderDataset("parts")
+        >>> len(train), train.classes
+        (8, ['bolt', 'nut'])
     """
 
     _: KW_ONLY
@@ -58,13 +79,17 @@ class FolderDataset(FileDataset):
     seed: int = 0
     intrinsics: tuple[float, float, float, float] | None = None
     depth_scale: float | None = None
+    features: Sequence[str] | None = None
+    columns: Sequence[str] | Mapping[str, str | None] | None = None
+    group_copies: bool = True
 
     tasks = TASKS
     instructions = (
         "A folder for classification is laid out as <split>/<class>/, <class>/<split>/ or "
         "<class>/; one with per-point labels as <split>/ or without splits."
     )
-    _view_options = ("ignore", "test_fraction")
+    _view_options = ("ignore", "test_fraction", "group_copies")
+    _later_options = ("features", "columns", "group_copies")
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
@@ -83,29 +108,51 @@ class FolderDataset(FileDataset):
             fraction = 0 if self.task == "pretraining" else 0.2
         if not 0 <= fraction < 1:
             raise ValueError(f"test_fraction must be at least 0 and below 1, not {fraction}")
-        found = find_entries(scan(self.folder), self.task)
-        found = assign_splits(found, fraction, self.seed)
-        self._entries = {self._name(entry.path): entry for entry in found}
-        present = {entry.split for entry in found}
+        if not all(isinstance(value, int) for value in np.ravel(self.ignore).tolist()):
+            raise ValueError(f"'ignore' takes label values, such as [0, 1], not {self.ignore!r}")
+        self._fraction, self._entries = fraction, self._find_entries()
+        present = {entry.split or "train" for entry in self._entries}
+        self._set_splits(present | {"test"} if self._is_seeded() else present)
+        self.classes = []  # Labels are not cached, so that changing one rereads no file.
+
+    def _find_entries(self) -> list[Entry]:
+        return find_entries(self.folder, self.task)
+
+    def _is_seeded(self) -> bool:
+        return self._fraction > 0 and any(entry.split is None for entry in self._entries)
+
+    def _set_splits(self, present: set[str]) -> None:
         self.splits = (*(s for s in ("train", "val", "test") if s in present), "all")
-        labels = {entry.label for entry in found if entry.label}
-        self.classes = sorted(labels, key=natural_key)
+
+    def _idle_options(self) -> dict[str, str]:
+        idle = {}
+        if self.test_fraction and not self._is_seeded():
+            idle["test_fraction"] = "it has splits of its own"
+        if self.task != "segmentation" and np.ravel(self.ignore).tolist() != [-1]:
+            idle["ignore"] = f"{self.task} uses no per-point labels"
+        return idle
 
     def _parts(self) -> tuple[str, ...]:
         return ("all",)  # The splits must agree on classes and attributes.
 
     def _sources(self, part: str) -> list[Path]:
-        return [entry.path for entry in self._entries.values()]
+        return [entry.path for entry in self._entries]
 
     def _files(self, source: Path) -> list[Path]:
-        cameras = (folder / "intrinsics.json" for folder in source.parents[:4])  # As `read` looks.
+        cameras = (folder / "intrinsics.json" for folder in source.parents[:4])
         return [*super()._files(source), *filter(Path.is_file, cameras)]
 
+    def _dependencies(self, source: Path) -> list[Path]:
+        return source_files(source)
+
     def _read(self, source: Path, part: str, notes: dict[str, Any]) -> Iterator[Sample]:
-        name = self._name(source)
+        name = self._name(source) or "."
         seed = sample_seed(self.seed, name)
-        data = read(source, intrinsics=self.intrinsics, depth_scale=self.depth_scale)
-        data = as_points(data, None if self.task == "segmentation" else self.num_points, seed)
+        options = ("features", "columns", "intrinsics", "depth_scale")
+        whole = read(source, **{option: getattr(self, option) for option in options})
+        if "up" in whole:
+            notes.setdefault("up", {}).setdefault(whole.up, name)
+        data = as_points(whole, None if self.task == "segmentation" else self.num_points, seed)
         labels = data.pop("y", None)
         if self.task == "segmentation":
             if labels is None:
@@ -113,49 +160,77 @@ class FolderDataset(FileDataset):
             # The classes are known only after the last file, so cache codes, not indices.
             values, data.y = labels.unique(return_inverse=True)
             known = notes.setdefault("values", [])
-            known += [value for value in values.tolist() if value not in known]
-            data.y = torch.tensor([known.index(value) for value in values.tolist()])[data.y]
+            known += sorted(set(values.tolist()).difference(known))
+            codes = {value: code for code, value in enumerate(known)}
+            data.y = torch.tensor([codes[value] for value in values.tolist()])[data.y]
         data = thin(data, self.max_points, seed)
-        if (label := self._entries[name].label) is not None:
-            data.y = torch.tensor([self.classes.index(label)])
+        data.digest = point_digest(whole)
         yield name, data
 
     def _arrange(self, notes: dict[str, Any]) -> None:
-        splits = [self._entries[name].split for name in self._names]
-        keep = [i for i, split in enumerate(splits) if self.split in (split, "all")]
-        self._rows, self._names = [self._rows[i] for i in keep], [self._names[i] for i in keep]
-        if self.task != "segmentation":
-            return
-        values = sorted(set(notes["values"]) - set(np.ravel(self.ignore).tolist()))
+        self._set_up(notes.get("up", {}))
+        if self.task == "segmentation":
+            self._set_point_classes(notes["values"])
+        elif self.task == "classification":
+            labels = [as_text(entry.label or "") for entry in self._entries]
+            self.classes, self._has_label_values = sorted(set(labels), key=natural_key), False
+            index = {name: i for i, name in enumerate(self.classes)}
+            self._class_of = np.array([index[label] for label in labels])
+        self._choose_split()
+
+    def _set_up(self, examples: dict[str, str]) -> None:
+        if len(examples) > 1:
+            found = " and ".join(f"{name} has {up} up" for up, name in examples.items())
+            raise ValueError(f"In {self._place()}, {found}: save all samples in the same axes")
+        self.up = next(iter(examples), None)
+
+    def _set_point_classes(self, found: list[int]) -> None:
+        values = sorted(set(found) - set(np.ravel(self.ignore).tolist()))
         if not values:
-            raise ValueError(f"Every point in {self.folder} is unlabelled")
+            raise ValueError(f"Every point in {self._place()} is unlabelled")
         self._label_values = values
-        self._class_of = np.array([values.index(v) if v in values else -1 for v in notes["values"]])
-        first = next(iter(self._entries.values())).path
-        listings = [folder / "classes.txt" for folder in first.parents]
-        listing = next((p for p in listings if p.is_relative_to(self.folder) and p.is_file()), None)
-        self.classes = _class_names(listing, values) if listing else list(map(str, values))
+        index = {value: i for i, value in enumerate(values)}
+        self._class_of = np.array([index.get(value, -1) for value in found])
+        above = [f for f in self._entries[0].path.parents if f.is_relative_to(self.folder)]
+        listings = (folder / "classes.txt" for folder in (*above, self.folder))
+        listing = next(filter(Path.is_file, listings), None)
+        self.classes = read_class_names(listing, values) if listing else list(map(str, values))
+
+    def _choose_split(self) -> None:
+        contents = self.digests if self.group_copies else self._names
+        self._groups = join_groups(self._entries, contents)
+        splits = assign_splits(self._entries, self._groups, self._fraction, self.seed)
+        self._set_splits(set(splits))
+        if self.split not in self.splits:
+            raise ValueError(
+                f"{self._place()} has no test split, and none can be held out: that needs a class "
+                "with two samples that are neither copies nor in one group. Give it more samples, "
+                "or splits of its own"
+            )
+        if self._is_seeded():
+            self._report_contradictions(contents)
+        self._keep([i for i, split in enumerate(splits) if self.split in (split, "all")])
+        if len(set(self._groups)) == len(self._groups) and not self._entries[0].group:
+            self._groups = None
+
+    def _report_contradictions(self, contents: list[str]) -> None:
+        first: dict[str, Entry] = {}
+        pairs = [(first.setdefault(c, e), e) for c, e in zip(contents, self._entries, strict=True)]
+        if odd := [(a.path, b.path) for a, b in pairs if a.label != b.label]:
+            more = f", as do {len(odd) - 1} more" if len(odd) > 1 else ""
+            warn(
+                f"{odd[0][0]} and {odd[0][1]} hold the same points under two classes{more}. Each "
+                "keeps its class, and they stay on one side of the split"
+            )
+
+    def _arrangement(self) -> list[object]:
+        labels = None if self.task == "pretraining" else self._class_of.tolist()
+        return [*super()._arrangement(), labels]
 
     def _sample(self, idx: int) -> Data:
         data = super()._sample(idx)
         if self.task == "segmentation":
             data.y = torch.from_numpy(self._class_of[data.y.numpy()])
+        elif self.task == "classification":
+            data.y = torch.tensor([self._class_of[self._rows[idx][1]]])
         return data
-
-
-def _class_names(listing: Path, values: list[int]) -> list[str]:
-    """Lines are `<value> <name>`, or names: one for each value found, or for each from 0."""
-    rows = lines(listing)
-    pairs = [match for row in rows if (match := re.fullmatch(r"(-?\d+)[\s,:]+(.+)", row))]
-    if len(pairs) == len(rows):
-        names = {int(pair[1]): pair[2] for pair in pairs}
-    else:
-        names = dict(
-            zip(values, rows, strict=True) if len(rows) == len(values) else enumerate(rows)
-        )
-    if unnamed := [value for value in values if value not in names]:
-        raise ValueError(
-            f"{listing} does not name the labels {unnamed}: give it a line '<value> <name>' for "
-            "each, or list them in the option ignore"
-        )
-    return [names[value] for value in values]

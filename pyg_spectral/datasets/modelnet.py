@@ -10,6 +10,7 @@ import torch
 from pyg_spectral.arguments import check_choice, check_optional_counts
 from pyg_spectral.datasets.download import download_folder
 from pyg_spectral.datasets.files import FileDataset
+from pyg_spectral.datasets.identity import point_digest
 from pyg_spectral.datasets.listing import entries, holds, lines, shards, subfolders
 from pyg_spectral.datasets.samples import (
     as_points,
@@ -20,6 +21,7 @@ from pyg_spectral.datasets.samples import (
 )
 from pyg_spectral.datasets.store import Sample
 from pyg_spectral.io import load_restricted_pickle, read
+from pyg_spectral.progress import progress
 
 # fmt: off
 MODELNET10 = (
@@ -52,6 +54,15 @@ class ModelNet(FileDataset):
         seed (int, optional): Seeds the sampling of meshes. (default: :obj:`0`)
         download (bool, optional): Whether to fetch the raw meshes into :obj:`root` unless they
             are there. (default: :obj:`False`)
+
+    Example:
+        >>> import h5py, numpy as np
+        >>> from pyg_spectral.datasets import ModelNet
+        >>> with h5py.File("ply_data_test0.h5", "w") as file:
+        ...     file.update(data=np.random.rand(1, 32, 3), label=[[8]])
+        >>> shapes = ModelNet(".", "test", num_points=16)
+        >>> shapes.classes[shapes[0].y], len(shapes[0].pos)
+        ('chair', 16)
     """
 
     _: KW_ONLY
@@ -121,14 +132,18 @@ class ModelNet(FileDataset):
     def _read(self, source: Path, part: str, notes: dict[str, Any]) -> Iterator[Sample]:
         if source.suffix == ".off":
             seed = sample_seed(self.seed, source.stem)
-            data = in_file_coordinates(as_points(read(source), self.num_points, seed))
+            mesh = read(source)
+            data = in_file_coordinates(as_points(mesh, self.num_points, seed))
+            data.digest = point_digest(mesh)
             data.y = torch.tensor([self.classes.index(source.parent.parent.name)])
             yield source.stem, data
             return
         for name, points, label in self._clouds(source):
             if label in self.classes:
                 pos, normal = np.hsplit(points[: self.num_points], [3])
-                yield name, make_sample(pos, normal=normal, y=self.classes.index(label))
+                data = make_sample(pos, normal=normal, y=self.classes.index(label))
+                data.digest = point_digest(make_sample(points[:, :3]))
+                yield name, data
 
     def _clouds(self, source: Path) -> Iterator[tuple[str, np.ndarray, str]]:
         """The name, rows (xyz, then any normal) and class of each cloud in a file."""
@@ -141,7 +156,8 @@ class ModelNet(FileDataset):
             clouds = ((p if n is None else np.hstack([p, n]), label) for p, label, n in rows)
         else:
             with source.open("rb") as file:
-                clouds = zip(*load_restricted_pickle(file), strict=True)
+                pairs = list(zip(*load_restricted_pickle(file), strict=True))
+            clouds = progress(pairs, f"Reading {source.name}", unit="shape")
         for i, (points, label) in enumerate(clouds):
             yield f"{source.stem}/{i}", points, self._stored_classes[np.asarray(label).item()]
 

@@ -8,10 +8,11 @@ import torch
 
 from pyg_spectral.arguments import check_optional_counts
 from pyg_spectral.datasets.files import FileDataset, check_labels
+from pyg_spectral.datasets.identity import point_digest
 from pyg_spectral.datasets.listing import entries
 from pyg_spectral.datasets.samples import as_points, in_file_coordinates, sample_seed, thin
 from pyg_spectral.datasets.store import Sample
-from pyg_spectral.io import read
+from pyg_spectral.io import read, source_files
 
 # fmt: off
 ACTIONS = (
@@ -39,6 +40,14 @@ class MSRAction3D(FileDataset):
         max_points (int, optional): The most points kept of each frame, or :obj:`None` for all.
             (default: :obj:`2048`)
         seed (int, optional): Seeds the choice of points. (default: :obj:`0`)
+
+    Example:
+        >>> import numpy as np, scipy.io
+        >>> from pyg_spectral.datasets import MSRAction3D
+        >>> scipy.io.savemat("a03_s06_e01_sdepth.mat", {"depth": np.full((24, 32, 2), 500.0)})
+        >>> videos = MSRAction3D(".", "test", max_points=10)
+        >>> videos.classes[videos[0].y], videos[0].time.bincount().tolist(), videos.groups
+        ('hammer', [10, 10], [6])
     """
 
     _: KW_ONLY
@@ -67,10 +76,15 @@ class MSRAction3D(FileDataset):
             if (_subject(video.name) <= _LAST_TRAINING_SUBJECT) == (part == "train")
         ]
 
+    def _dependencies(self, source: Path) -> list[Path]:
+        return source_files(source)
+
     def _read(self, source: Path, part: str, notes: dict[str, Any]) -> Iterator[Sample]:
         name = _video_name(source)
         seed = sample_seed(self.seed, name)
-        data = in_file_coordinates(thin(as_points(read(source), None, seed), self.max_points, seed))
+        video = read(source)
+        data = in_file_coordinates(thin(as_points(video, None, seed), self.max_points, seed))
+        data.digest = point_digest(video)
         data.y = torch.tensor([int(name[1:3]) - 1])
         yield name, check_labels(data, range(len(ACTIONS)))
 

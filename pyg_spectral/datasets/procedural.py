@@ -14,6 +14,7 @@ from pyg_spectral.datasets.cache import digest
 from pyg_spectral.datasets.figure import BODY_PARTS, MOTIONS, draw_action
 from pyg_spectral.datasets.samples import sample_seed
 from pyg_spectral.datasets.solids import SHAPE_PARTS, SHAPES, draw_shape
+from pyg_spectral.progress import progress
 
 _SIZES = {"train": 40, "test": 16}  # Samples of each class.
 
@@ -33,6 +34,11 @@ class ProceduralDataset(PointDataset):
             for testing)
         num_points (int, optional): The points in a cloud or frame.
         seed (int, optional): Chooses another set of samples. (default: :obj:`0`)
+
+    Example:
+        >>> from pyg_spectral.datasets import ProceduralDataset, open_dataset
+        >>> isinstance(open_dataset("procedural:shapes", size=1), ProceduralDataset)
+        True
     """
 
     split: str = "train"
@@ -80,6 +86,11 @@ class ProceduralShapes(ProceduralDataset):
     r"""Eight kinds of object composed of simple solids, with random proportions, a random turn
     about the y axis and noise. Takes the arguments of :class:`ProceduralDataset`;
     :obj:`num_points` defaults to :obj:`512`.
+
+    Example:
+        >>> from pyg_spectral.datasets import ProceduralShapes
+        >>> ProceduralShapes(task="segmentation", size=8, num_points=64)[0]
+        Data(y=[64], pos=[64, 3])
     """
 
     _kinds = tuple(SHAPES)
@@ -100,6 +111,12 @@ class ProceduralActions(ProceduralDataset):
     Args:
         frames (int, optional): The length of the shortest videos. The longest have half as many
             frames again. (default: :obj:`8`)
+
+    Example:
+        >>> from pyg_spectral.datasets import ProceduralActions
+        >>> video = ProceduralActions(size=6, num_points=32)[0]
+        >>> int((video.time == 0).sum())
+        32
     """
 
     _: KW_ONLY
@@ -118,5 +135,6 @@ class ProceduralActions(ProceduralDataset):
 def _generate(
     draw: Callable[..., Data], kinds: tuple[str, ...], stream: str, size: int, *sizes: int
 ) -> list[dict[str, Tensor]]:
-    generators = (np.random.default_rng([sample_seed(0, stream), i]) for i in range(size))
+    rows = progress(range(size), "Generating samples", unit="sample")
+    generators = (np.random.default_rng([sample_seed(0, stream), i]) for i in rows)
     return [draw(kinds[i % len(kinds)], rng, *sizes).to_dict() for i, rng in enumerate(generators)]

@@ -1,13 +1,11 @@
 import io
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 from torch_geometric.data import Data
 
@@ -15,8 +13,9 @@ from pyg_spectral.arguments import check_choice
 from pyg_spectral.datasets.base import number_groups
 from pyg_spectral.datasets.files import FileDataset, check_labels
 from pyg_spectral.datasets.listing import entries, holds, lines, shards
-from pyg_spectral.datasets.samples import make_sample, read_hdf5
+from pyg_spectral.datasets.samples import make_sample, open_hdf5, read_hdf5
 from pyg_spectral.datasets.store import Sample
+from pyg_spectral.notices import warn
 
 # fmt: off
 ELEMENTS = (
@@ -46,6 +45,15 @@ class S3DIS(FileDataset):
     Args:
         test_area (int, optional): The area, from 1 to 6, that is the test split.
             (default: :obj:`5`)
+
+    Example:
+        >>> import numpy as np
+        >>> from pyg_spectral.datasets import S3DIS
+        >>> for i in range(23):  # Rows of x, y, z, red, green, blue and label.
+        ...     np.save(f"Area_3_office_{i + 1}.npy", [[i, 0, 0, 255, 0, 0, 1]])
+        >>> rooms = S3DIS(".", "test", test_area=3)
+        >>> rooms.names[0], rooms.classes[rooms[0].y]
+        ('Area_3_office_1', 'floor')
     """
 
     _: KW_ONLY
@@ -126,7 +134,7 @@ class S3DIS(FileDataset):
         if extra := [text for a, text in counts.items() if found[a] > ROOM_COUNTS[a]]:
             raise ValueError(f"{self.folder} holds more rooms than S3DIS: {'; '.join(extra)}")
         if short := [text for a, text in counts.items() if found[a] < ROOM_COUNTS[a]]:
-            warnings.warn(f"{self.folder} is incomplete: {'; '.join(short)}", stacklevel=2)
+            warn(f"{self.folder} is incomplete: {'; '.join(short)}")
 
     def _group(self, names: list[str]) -> list[int] | None:
         return number_groups(list(map(_room_name, names))) if self._layout == "hdf5" else None
@@ -141,7 +149,7 @@ def _room_name(name: str) -> str:
 
 
 def _count_blocks(path: Path) -> int:
-    with h5py.File(path, "r") as file:
+    with open_hdf5(path) as file:
         return len(file["label"])
 
 
@@ -166,6 +174,6 @@ def _repaired(row: bytes, path: Path, number: int) -> bytes:
         return row
     for filler in (b"0", b" "):
         if len((repaired := _DAMAGE.sub(filler, row)).split()) == 6:
-            warnings.warn(f"{path}, line {number}: repaired a stray byte in memory", stacklevel=2)
+            warn(f"{path}, line {number}: repaired a stray byte in memory")
             return repaired
     raise ValueError(f"{path}, line {number} is damaged beyond repair")

@@ -2,8 +2,8 @@
 
 import zlib
 from pathlib import Path
+from typing import Any
 
-import h5py
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -31,9 +31,15 @@ def make_sample(pos: ArrayLike, **attributes: ArrayLike | None) -> Data:
     return data
 
 
+def open_hdf5(path: Path) -> Any:
+    import h5py  # Only a few known sets need it.
+
+    return h5py.File(path, "r")
+
+
 def read_hdf5(path: Path, *keys: str, optional: str | None = None) -> list[tuple]:
     """One tuple of `keys` for each row, followed by the `optional` key's value or None."""
-    with h5py.File(path, "r") as file:
+    with open_hdf5(path) as file:
         columns = [file[key][:] for key in keys]
         if optional:
             columns.append(file[optional][:] if optional in file else [None] * len(columns[0]))

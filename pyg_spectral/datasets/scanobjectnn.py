@@ -8,6 +8,7 @@ from pyg_spectral.datasets.files import FileDataset, check_labels
 from pyg_spectral.datasets.listing import holds
 from pyg_spectral.datasets.samples import make_sample, read_hdf5
 from pyg_spectral.datasets.store import Sample
+from pyg_spectral.progress import progress
 
 # fmt: off
 OBJECTS = (
@@ -38,6 +39,15 @@ class ScanObjectNN(FileDataset):
         variant (str, optional): :obj:`"OBJ_BG"`, :obj:`"OBJ_ONLY"`, :obj:`"PB_T25"`,
             :obj:`"PB_T25_R"`, :obj:`"PB_T50_R"` or :obj:`"PB_T50_RS"`, in any case.
             (default: :obj:`"PB_T50_RS"`)
+
+    Example:
+        >>> import h5py, numpy as np
+        >>> from pyg_spectral.datasets import ScanObjectNN
+        >>> with h5py.File("test_objectdataset.h5", "w") as file:
+        ...     file.update(data=np.random.rand(1, 32, 3), label=[4])
+        >>> objects = ScanObjectNN(".", "test", variant="OBJ_BG")
+        >>> objects.classes[objects[0].y]
+        'chair'
     """
 
     _: KW_ONLY
@@ -70,5 +80,6 @@ class ScanObjectNN(FileDataset):
         return [folder / f"{'training' if part == 'train' else part}_objectdataset{suffix}.h5"]
 
     def _read(self, source: Path, part: str, notes: dict[str, Any]) -> Iterator[Sample]:
-        for i, (pos, label) in enumerate(read_hdf5(source, "data", "label")):
+        rows = read_hdf5(source, "data", "label")
+        for i, (pos, label) in enumerate(progress(rows, f"Reading {source.name}", unit="shape")):
             yield f"{source.stem}/{i}", check_labels(make_sample(pos, y=label), range(len(OBJECTS)))

@@ -18,8 +18,20 @@ class ShapeNet55(FileDataset):
 
     The classes are the synsets, and :obj:`split="all"` adds the test shapes to the training
     shapes. Takes the arguments of :class:`FileDataset`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> import numpy as np
+        >>> from pyg_spectral.datasets import ShapeNet55
+        >>> Path("shapenet_pc").mkdir()
+        >>> for split in ("train", "test"):
+        ...     np.save(f"shapenet_pc/02691156-{split}.npy", np.random.rand(32, 3))
+        ...     _ = Path(f"{split}.txt").write_text(f"02691156-{split}.npy")
+        >>> ShapeNet55(".", "all")
+        ShapeNet55(2, split='all')
     """
 
+    up = "y"
     splits = ("train", "test", "all")
     instructions = (
         "ShapeNet55 comes under ShapeNet's terms. Unpack https://drive.google.com/file/d/"

@@ -6,13 +6,12 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from pyg_spectral.arguments import check_choice
 from pyg_spectral.datasets.files import FileDataset, check_labels
 from pyg_spectral.datasets.listing import entries, holds, shards
-from pyg_spectral.datasets.samples import make_sample, read_hdf5
+from pyg_spectral.datasets.samples import make_sample, open_hdf5, read_hdf5
 from pyg_spectral.datasets.store import Sample
 
 _TABLE = {  # A category's synset and number of parts.
@@ -49,6 +48,15 @@ class ShapeNetPart(FileDataset):
     Args:
         include (str or sequence of str, optional): The categories to keep, such as :obj:`"Cap"`.
             (default: all)
+
+    Example:
+        >>> import h5py, numpy as np
+        >>> from pyg_spectral.datasets import ShapeNetPart
+        >>> with h5py.File("ply_data_test0.h5", "w") as file:
+        ...     file.update(data=np.random.rand(1, 2, 3), label=[[2]], pid=[[6, 7]])
+        >>> shapes = ShapeNetPart(".", "test")
+        >>> [shapes.classes[part] for part in shapes[0].y]
+        ['Cap 1', 'Cap 2']
     """
 
     _: KW_ONLY
@@ -67,7 +75,7 @@ class ShapeNetPart(FileDataset):
     @classmethod
     def recognises(cls, folder: Path) -> bool:
         for path in entries(folder, "ply_data_*.h5"):  # ModelNet's files have the same names.
-            with suppress(OSError), h5py.File(path, "r") as file:
+            with suppress(OSError), open_hdf5(path) as file:
                 return "pid" in file
         return holds(folder, "synsetoffset2category.txt", "train_test_split/shuffled_*.json")
 

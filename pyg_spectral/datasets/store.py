@@ -5,7 +5,6 @@ import mmap
 import os
 import struct
 import time
-import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterable
@@ -18,6 +17,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_spectral.io import atomic_path
+from pyg_spectral.notices import warn
 
 Sample = tuple[str, Data]
 
@@ -51,10 +51,13 @@ class Store:
         return len(self.names)
 
     def __getitem__(self, row: int) -> dict[str, Tensor]:
-        return {
-            key: torch.from_numpy(np.ndarray(shape, stored, self._buffer, offset).astype(dtype))
-            for key, (shape, stored, offset, dtype) in self._records[row].items()
-        }
+        return {key: self._tensor(*record) for key, record in self._records[row].items()}
+
+    def _tensor(self, shape: list[int], stored: str, offset: int, dtype: str) -> Tensor:
+        array = np.ndarray(shape, stored, self._buffer, offset).astype(dtype)
+        if stored == "|u1" and array.dtype.kind == "f":
+            array /= 255
+        return torch.from_numpy(array)
 
     def __reduce__(self) -> tuple[type["Store"], tuple[Path]]:
         return Store, (self.path,)
@@ -69,6 +72,11 @@ def write_store(path: Path, samples: Iterable[Sample], notes: dict[str, Any]) ->
             for name, data in samples:
                 names.append(name)
                 records.append({key: _append(file, key, value) for key, value in data})
+            if any("time" in record for record in records):
+                for record in records:  # Among videos, a cloud is a video of one frame.
+                    if "time" not in record:
+                        first = torch.zeros(record["pos"][0][0], dtype=torch.long)
+                        record["time"] = _append(file, "time", first)
             shared = _shared_keys(names, records)
             records = [{key: record[key] for key in shared} for record in records]
             text = json.dumps({"names": names, "notes": notes, "records": records}).encode()
@@ -82,6 +90,9 @@ def _append(file: BinaryIO, key: str, value: object) -> list[Any]:
     array = stored = value.numpy(force=True)
     if array.dtype == np.int64 and array.size:  # Labels and frame numbers mostly fit a byte.
         stored = array.astype(np.min_scalar_type(min(int(array.min()), -int(array.max()) - 1)))
+    elif key == "rgb" and array.dtype == np.float32 and np.isfinite(array).all():
+        levels = (array.clip(0, 1) * 255).round()  # So do most colours, without loss.
+        stored = levels.astype(np.uint8) if np.array_equal(levels / 255, array) else array
     file.write(bytes(-file.tell() % _ALIGNMENT))
     record = [array.shape, stored.dtype.str, file.tell(), array.dtype.str]
     file.write(stored.tobytes())
@@ -98,8 +109,5 @@ def _shared_keys(names: list[str], records: list[dict[str, list[Any]]]) -> list[
             shared.append(key)
         else:
             odd = names[forms.index(False if False in counts else counts.most_common()[-1][0])]
-            warnings.warn(
-                f"Dropping '{key}', which the samples do not all have alike (see {odd})",
-                stacklevel=2,
-            )
+            warn(f"Dropping '{key}', which the samples do not all have alike (see {odd})")
     return shared

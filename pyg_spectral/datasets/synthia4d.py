@@ -11,6 +11,7 @@ from torch_geometric.data import Data
 from pyg_spectral.arguments import check_counts
 from pyg_spectral.datasets.base import number_groups
 from pyg_spectral.datasets.files import FileDataset
+from pyg_spectral.datasets.identity import point_digest
 from pyg_spectral.datasets.listing import entries, holds, lines
 from pyg_spectral.datasets.samples import make_sample
 from pyg_spectral.datasets.store import Sample
@@ -50,6 +51,14 @@ class Synthia4D(FileDataset):
 
     Args:
         clip_length (int, optional): The frames in a clip. (default: :obj:`3`)
+
+    Example:
+        >>> import numpy as np
+        >>> from pyg_spectral.datasets import Synthia4D
+        >>> frame = {"rgb": np.ones((4, 3)), "semantic": [3, 3, 8, 0], "center": np.zeros(3)}
+        >>> np.savez("SYNTHIA-SEQS-01-DAWN-000000.npz", pc=np.random.rand(4, 3), **frame)
+        >>> Synthia4D(".", clip_length=2)[0].time.tolist()
+        [0, 0, 0, 0, 1, 1, 1, 1]
     """
 
     _: KW_ONLY
@@ -96,6 +105,7 @@ class Synthia4D(FileDataset):
             matches = frame["semantic"].reshape(-1, 1) == list(RAW_IDS.values())
             y = np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
             data = make_sample(frame["pc"], rgb=frame["rgb"], y=y)
+        data.digest = point_digest(data)  # A clip is known by the frame that ends it.
         data.origin = torch.from_numpy(origin)
         yield source.stem, data
 

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from pyg_spectral.io.arrays import is_scene_folder
 from pyg_spectral.io.paths import PathLike, is_point_file, natural_key
+from pyg_spectral.progress import progress
 
 
 class Folder(NamedTuple):
@@ -35,10 +37,14 @@ class Folder(NamedTuple):
             yield from folder.walk()
 
 
+def _is_cloud(path: Path) -> bool:
+    return is_scene_folder(path) if path.is_dir() else is_point_file(path)
+
+
 def scan_folder(
     root: PathLike,
     *,
-    keep: Callable[[Path], bool] = is_point_file,
+    keep: Callable[[Path], bool] = _is_cloud,
     skip: Iterable[PathLike] = (),
     prefer: Callable[[Path], bool] = lambda path: False,
 ) -> Folder:
@@ -50,7 +56,8 @@ def scan_folder(
 
     Args:
         root (str or Path): The folder.
-        keep (callable, optional): Says whether to list a file. (default: :func:`is_point_file`)
+        keep (callable, optional): Says whether to list a path among the files. A folder that is
+            listed is not entered. (default: point files and scene folders)
         skip (iterable of paths, optional): Folders not to enter, such as one for outputs.
         prefer (callable, optional): Marks the ways to a folder that count before all others.
 
@@ -64,25 +71,33 @@ def scan_folder(
         ['2.ply', '10.ply']
     """
     top = Folder(Path(root), [], [])
+    if keep(top.path):
+        return Folder(top.path, [top.path], [])
     seen = {Path(folder).resolve() for folder in skip} - {top.path.resolve()}
     entered: list[tuple[Folder, Folder | None]] = []
     # A rank (not preferred, links crossed, name), the folder, its parent, and all above it.
     waiting: list[tuple[tuple, Folder, Folder | None, frozenset[Path]]] = []
     waiting.append(((True, 0, natural_key(root)), top, None, frozenset()))
-    while waiting:
-        (_, links, _), folder, parent, above = heapq.heappop(waiting)
-        if (real := folder.path.resolve()) in seen or real in above:
-            continue
-        seen.add(real)
-        entered.append((folder, parent))
-        above = above.union(real.parents)
-        for path in sorted(filter(is_visible, folder.path.iterdir()), key=natural_key):
-            if path.is_dir():
-                rank = (not prefer(path), links + path.is_symlink(), natural_key(path))
-                heapq.heappush(waiting, (rank, Folder(path, [], []), folder, above))
-            elif keep(path):
-                folder.files.append(path)
+    with progress(None, f"Listing {root}", unit="file") as listed:
+        while waiting:
+            (_, links, _), folder, parent, above = heapq.heappop(waiting)
+            if (real := folder.path.resolve()) in seen or real in above:
+                continue
+            seen.add(real)
+            if parent is not None and keep(folder.path):
+                parent.files.append(folder.path)
+                continue
+            entered.append((folder, parent))
+            above = above.union(real.parents)
+            for path in filter(is_visible, folder.path.iterdir()):
+                if path.is_dir():
+                    rank = (not prefer(path), links + path.is_symlink(), natural_key(path))
+                    heapq.heappush(waiting, (rank, Folder(path, [], []), folder, above))
+                elif keep(path):
+                    folder.files.append(path)
+                    listed.update()
     for folder, parent in reversed(entered):
+        folder.files.sort(key=natural_key)
         folder.folders.sort(key=lambda child: natural_key(child.path))
         if parent is not None and not folder.is_empty:
             parent.folders.append(folder)

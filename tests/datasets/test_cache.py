@@ -1,3 +1,4 @@
+import errno
 import gc
 import os
 import pickle
@@ -12,16 +13,19 @@ from torch_geometric import transforms
 from torch_geometric.loader import DataLoader
 
 from pyg_spectral.datasets import folder as folder_module
-from pyg_spectral.datasets import open_dataset
+from pyg_spectral.datasets import open_dataset, store
 
 
 class Shift(transforms.BaseTransform):
     """Its repr leaves out its setting."""
 
+    calls = 0
+
     def __init__(self, by):
         self.by = by
 
     def forward(self, data):
+        Shift.calls += 1
         data.pos = data.pos + self.by
         data.edge_index = torch.tensor([[0, 1], [1, 300]])
         return data
@@ -74,6 +78,38 @@ def test_fingerprint(root, tmp_path):
     assert open_dataset(layouts.folder(copy, ["train/a/1"], 7)).fingerprint != fingerprint
 
 
+def test_labels_corrected_in_place_are_seen(tmp_path):
+    path = layouts.folder(tmp_path, ["1"], 4, y=[0, 0, 1, 1]) / "1.npz"
+    old, status = open_dataset(tmp_path, task="segmentation"), path.stat()
+    os.utime(path, (1, 1))
+    assert open_dataset(tmp_path, task="segmentation").fingerprint == old.fingerprint
+    layouts.folder(tmp_path, ["1"], 4, y=[0, 1, 1, 1])
+    os.utime(path, (1, 1))
+    new = open_dataset(tmp_path, task="segmentation")
+    assert path.stat().st_size == status.st_size and new[0].y.tolist() == [0, 1, 1, 1]
+    assert new.fingerprint != old.fingerprint and new.digests == old.digests
+    assert new.listing_fingerprint == old.listing_fingerprint
+
+
+def test_a_full_disk_names_the_cache(root, cached, tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(store, "_append", fail)
+    with pytest.raises(OSError, match=r"No space.*PYG_SPECTRAL_CACHE") as error:
+        open_dataset(root)
+    assert str(tmp_path / "cache") in str(error.value) and cached() == []
+
+
+def test_colours_are_cached_compactly_and_exactly(tmp_path, cached):
+    levels = np.resize(np.arange(256, dtype=np.float32), (2000, 3)) / 255
+    for name, rgb, limit in (("bytes", levels, 16), ("floats", layouts.cloud(1, 2000), 25)):
+        before = set(cached())
+        dataset = open_dataset(layouts.folder(tmp_path / name, ["a/1"], 2000, rgb=rgb))
+        assert np.array_equal(dataset[0].rgb, rgb)
+        assert (set(cached()) - before).pop().stat().st_size < 2000 * limit
+
+
 @pytest.mark.parametrize(
     "damage", [lambda b: b"", lambda b: b[:-100], lambda b: bytes(64) + b[64:], lambda b: b[::-1]]
 )
@@ -102,8 +138,11 @@ def test_pre_transforms_are_cached_by_their_settings(root, reads, monkeypatch):
     for by in (1, 2):
         data = open_dataset(root, pre_transform=transforms.Compose([Shift(by)]))[0]
         assert torch.equal(data.pos, pos + by) and data.edge_index.tolist() == [[0, 1], [1, 300]]
-    monkeypatch.setattr(Shift, "forward", None)
+    calls = Shift.calls
     assert len(open_dataset(root, pre_transform=transforms.Compose([Shift(1)]))) == len(reads) == 3
+    assert Shift.calls == calls
+    monkeypatch.setattr(Shift, "forward", lambda self, data: data)  # As if its code were edited.
+    assert torch.equal(open_dataset(root, pre_transform=transforms.Compose([Shift(1)]))[0].pos, pos)
 
 
 def test_lambdas_never_share_a_cache(root, cached):
@@ -112,6 +151,8 @@ def test_lambdas_never_share_a_cache(root, cached):
         ["train/a/1.npz", "train/a/2.npz"],
         ["train/b/1.npz"],
     ]
+    assert sets[1].digests == open_dataset(root).digests[2:]
+    assert sets[0].fingerprint != sets[1].fingerprint
     del sets
     gc.collect()
     assert len(cached()) == 1

@@ -1,5 +1,7 @@
 import json
+import os
 
+import laspy
 import layouts
 import numpy as np
 import pytest
@@ -61,9 +63,10 @@ def test_frames_are_in_natural_order(tmp_path):
     assert open_dataset(tmp_path, "all", max_points=3)[0].time.tolist() == [0] * 3 + [1] * 3
 
 
+@pytest.mark.filterwarnings("ignore:Dropping")
 def test_depth_frames_follow_their_camera(tmp_path):
-    for name in ("a/v/0.png", "b/v/0.png"):
-        Image.fromarray(np.full((2, 2), 1000, np.uint16)).save(layouts.made(tmp_path / name))
+    for name, value in (("a/v/0.png", 1000), ("b/v/0.png", 900)):
+        Image.fromarray(np.full((2, 2), value, np.uint16)).save(layouts.made(tmp_path / name))
 
     def depth(**options):
         data = open_dataset(tmp_path, "all", **options)[0]
@@ -74,6 +77,63 @@ def test_depth_frames_follow_their_camera(tmp_path):
         camera = {"fx": 2, "fy": 2, "cx": 1, "cy": 1, "depth_scale": scale}
         (tmp_path / "intrinsics.json").write_text(json.dumps(camera))
         assert depth() == pytest.approx(1000 * scale)
+    videos = open_dataset(tmp_path, "all")
+    assert videos.up == "-y" and set(videos[0].keys()) == {"pos", "origin", "time", "y"}
+    survey = laspy.create()
+    survey.x, survey.y, survey.z = cloud(0, 8).T
+    survey.write(tmp_path / "b/survey.las")
+    with pytest.raises(ValueError, match=r"a/v has -y up and b/survey\.las has z up"):
+        open_dataset(tmp_path, "all")
+
+
+def test_a_cloud_among_videos_is_one_frame(tmp_path):
+    videos = open_dataset(folder(tmp_path, ["a/v/1", "a/v/2", "b/still"], points=2), "all")
+    assert [data.time.tolist() for data in videos] == [[0, 0, 1, 1], [0, 0]]
+
+
+def test_columns_and_features_reach_the_reader(tmp_path):
+    np.savetxt(layouts.made(tmp_path / "a/1.txt"), cloud(0, 8, 5))
+    columns = ["doppler", "x", "y", "z", "power"]
+    for features, expected in ((["doppler"], [0]), (["power", "doppler"], [4, 0])):
+        data = open_dataset(tmp_path, columns=columns, features=features)[0]
+        assert_allclose(data.x, cloud(0, 8, 5)[:, expected])
+        assert_allclose(data.pos, cloud(0, 8, 5)[:, 1:4])
+
+
+@pytest.mark.parametrize("form", ["{}", "train/{}", "site/{}"])
+def test_a_scene_folder_is_one_cloud(tmp_path, form):
+    for i in range(2):
+        scene = tmp_path / form.format(i)
+        np.save(layouts.made(scene / "coord.npy"), cloud(i, 4))
+        np.save(scene / "color.npy", np.full((4, 3), 51, np.uint8))
+        np.save(scene / "segment.npy", [0, 1, 1, i])
+    (scene.parent / "link").symlink_to(scene)
+    scenes = open_dataset(tmp_path, "all", "segmentation")
+    assert [data.y.tolist() for data in scenes] == [[0, 1, 1, 0], [0, 1, 1, 1]]
+    assert "time" not in scenes[1] and np.allclose(scenes[1].rgb, 0.2)
+    assert open_dataset(tmp_path, task="pretraining").digests == scenes.digests
+    assert open_dataset(scene, "all", "segmentation").digests == scenes.digests[1:]
+
+
+@pytest.mark.parametrize("form", ["{}.{}", "00/{2}/{0}.{1}"])
+def test_a_label_file_beside_a_scan_is_watched(tmp_path, form):
+    cloud(0, 64, 4).tofile(layouts.made(tmp_path / form.format("0", "bin", "velodyne")))
+    fingerprints = set()
+    for labels in ([10, 40], [40, 10]):
+        np.uint32(labels * 32).tofile(layouts.made(tmp_path / form.format("0", "label", "labels")))
+        scans = open_dataset(tmp_path, "all", "segmentation")
+        assert np.array(scans.label_values)[scans[0].y].tolist() == labels * 32
+        fingerprints.add(scans.fingerprint)
+    assert len(fingerprints) == 2
+
+
+def test_a_latin_1_folder_gives_valid_text(tmp_path):
+    try:
+        folder(tmp_path, [os.fsdecode(b"caf\xe9/1"), "th\xe9/1"])
+    except (OSError, UnicodeError):
+        pytest.skip("the file system takes only valid names")
+    dataset = open_dataset(tmp_path)
+    assert named_labels(dataset) == ["caf\xe9", "th\xe9"] and dataset.names[0] == "caf\xe9/1.npz"
 
 
 def test_label_values_come_back_unchanged(tmp_path):
@@ -95,6 +155,40 @@ def test_class_names(tmp_path, rows):
     layouts.write_lines(tmp_path / "classes.txt", ["a", "b", "c"])
     with pytest.raises(ValueError, match=r"classes\.txt does not name the labels \[3\]"):
         open_dataset(tmp_path, "test", "segmentation")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff2 low grass\r\n\r\n6\tb\xe2ti\r\n",
+        "Classes of the survey;;\nid;name;\n6;b\xe2ti;\n2;low grass;\n;;\n",
+        '# ASPRS\r"2","low grass"\r"6","b\xe2ti"\r"9","water, still"',
+        "2 - low grass\n6 = b\xe2ti",
+        "2. low grass\n6.0 b\xe2ti",
+        "name,id\nb\xe2ti,6\nlow grass,2",
+        "b\xe2ti: 6\nlow grass: 2",
+        'Name\n"low grass",\n b\xe2ti ,\n',
+    ],
+)
+def test_class_names_as_people_save_them(tmp_path, text):
+    (folder(tmp_path, ["1"], 2, y=[6, 2]) / "classes.txt").write_bytes(text.encode())
+    assert open_dataset(tmp_path, task="segmentation").classes == ["low grass", "b\xe2ti"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"2 grass\n6 b\xe2ti", "line 2 is not UTF-8"),
+        ("2 grass\n6 roof".encode("utf-16"), "line 1 is not UTF-8"),
+        (b"2 grass\n6 roof\n2 soil", "line 3: 2 is already named 'grass'"),
+        (b"1 other\n2 grass\nroof", "line 3: 'roof' has no label value"),
+        (b"roof 6\ngrass 2", "2 may be the label or part of the name"),
+    ],
+)
+def test_doubtful_class_names_are_refused(tmp_path, content, message):
+    (folder(tmp_path, ["1"], 2, y=[6, 2]) / "classes.txt").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        open_dataset(tmp_path, task="segmentation")
 
 
 def test_map_coordinates_keep_their_millimetres(tmp_path):

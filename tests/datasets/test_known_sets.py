@@ -27,7 +27,7 @@ def test_modelnet_clouds(tmp_path, write):
     assert isinstance(train, datasets.ModelNet) and train.up == "y"
     assert train.classes == test.classes == ["airplane", "chair", "night_stand"]
     assert labels(train) == [0] * 4 + [1] * 4 + [2] * 4 and labels(test) == [0, 0, 1, 1, 2, 2]
-    assert_allclose(np.hstack([train[5].pos, train[5].normal]), cloud(1, 32, 6), atol=1e-6)
+    assert_allclose(np.hstack([train[5].pos, train[5].normal])[:-1], cloud(1, 31, 6), atol=1e-6)
     assert_allclose(test[5].pos, cloud(2, 8), atol=1e-6)
 
 
@@ -69,7 +69,7 @@ def test_msr_action3d(tmp_path, suffix):
     assert_allclose(train[2].pos, np.concatenate(expected), atol=1e-3)
     assert train[2].time.bincount().tolist() == [32] * 4 and train.up == "-y"
     assert test[1].time.bincount().tolist() == [10] * 4
-    for t, frame in enumerate(expected):
+    for t, frame in enumerate(map(layouts.msr_points, layouts.msr_depth(20, subject=6))):
         kept = test[1].pos[test[1].time == t]
         assert len(kept.unique(dim=0)) == 10
         assert np.abs(kept.numpy()[:, None] - frame).sum(axis=2).min(axis=1).max() < 1e-3
@@ -84,7 +84,7 @@ def test_msr_action3d_reads_a_converted_video_once(tmp_path):
 def test_scanobjectnn(tmp_path, variant, first):
     test = open_dataset(layouts.scanobjectnn(tmp_path), "test", variant=variant)
     assert labels(test) == [first, first + 1, first + 2] and test.classes[10] == "bed"
-    assert_allclose(test[0].pos, cloud(first, 32))
+    assert_allclose(test[0].pos[:-1], cloud(first, 31))
 
 
 def test_scanobjectnn_does_not_mistake_its_folders(tmp_path):
@@ -103,7 +103,7 @@ def test_shapenet_part(tmp_path, layout):
     assert test.num_classes == 50 and test.categories[2] == "Cap"
     assert test.category_parts[2] == [6, 7] and test.category_parts[15] == [47, 48, 49]
     assert test[1].category.tolist() == [2] and test[1].y.tolist() == [6, 7] * 16
-    assert_allclose(test[1].pos, cloud(2, 32), atol=1e-6)
+    assert_allclose(test[1].pos[:-1], cloud(2, 31), atol=1e-6)
     assert ("normal" in test[1]) == (layout == "normal")
     caps = open_dataset(tmp_path, "trainval", "segmentation", include="cap")
     assert [int(data.category) for data in caps] == [2, 2, 2]
@@ -128,7 +128,7 @@ def test_s3dis(tmp_path, layout):
         assert test.groups == [0, 0, 1, 1]
     else:
         assert test.names == ["Area_5_office_1", "Area_5_office_2"]
-    rows = layouts.s3dis_room(5)
+    rows = layouts.s3dis_room(5, name="office_1 again" if layout == "hdf5" else "office_2")
     assert_allclose(np.column_stack([test[1].pos, test[1].rgb * 255, test[1].y]), rows, atol=1e-4)
 
 
@@ -156,7 +156,7 @@ def test_s3dis_refuses_what_it_cannot_trust(tmp_path):
 def test_shapenet55(tmp_path):
     whole = open_dataset(layouts.shapenet55(tmp_path), "all", "pretraining")
     assert len(whole) == 6 and whole.names[5] == "04379243-test1"
-    assert torch.equal(whole[5].pos, torch.from_numpy(cloud(1, 32)))
+    assert torch.equal(whole[5].pos[:-1], torch.from_numpy(cloud(1, 31))) and whole.up == "y"
     shutil.rmtree(tmp_path / "ShapeNet55-34/ShapeNet-55")
     with pytest.raises(FileNotFoundError, match="lacks the lists"):
         open_dataset(tmp_path, task="pretraining")
@@ -189,10 +189,12 @@ def test_synthia4d_caches_each_frame_once(tmp_path, monkeypatch):
 
 def test_published_few_shot_folds(tmp_path):
     layouts.modelnet_few_shot(tmp_path / "ModelNetFewshot", way=2, shot=3)
-    train, test = few_shot_episode(tmp_path, 2, 3, 1, name="modelnet40", num_points=8)
+    train, test = few_shot_episode(tmp_path, 2, 3, 1, name="modelnet40", defaults={"num_points": 8})
     assert train.classes == test.classes == ["bathtub", "bench"]
     assert labels(train) == [0, 0, 0, 1, 1, 1] and labels(test) == [0] * 20 + [1] * 20
-    assert_allclose(test[20].pos, cloud(1, 32))
+    assert_allclose(test[20].pos[:-1], cloud(1, 31))
+    with pytest.raises(ValueError, match="not 'num_points'"):
+        few_shot_episode(tmp_path, 2, 3, 1, num_points=8)
     with pytest.raises(FileNotFoundError, match=r"7\.pkl is missing.*published"):
         few_shot_episode(tmp_path, 2, 3, 7)
 
@@ -203,7 +205,8 @@ def test_seeded_few_shot_folds(tmp_path):
     assert labels(train) == [0, 0, 0, 1, 1, 1] and labels(test) == [0] * 20 + [1] * 20
     assert train.classes == test.classes and len(set(train.names + test.names)) == 46
     for data in (*train, *test):
-        assert_allclose(data.pos, cloud(layouts.MODELNET_CLASSES.index(test.classes[data.y]), 32))
+        label = layouts.MODELNET_CLASSES.index(test.classes[data.y])
+        assert_allclose(data.pos[:-1], cloud(label, 31))
     assert few_shot_episode(tmp_path, 2, 3, 0)[0].names == train.names
     assert few_shot_episode(tmp_path, 2, 3, 1)[0].fingerprint != train.fingerprint
     assert len(few_shot_episode("procedural:shapes", 2, 1, 0, size=24)[1]) == 6

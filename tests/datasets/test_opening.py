@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import layouts
 import pytest
 
@@ -28,12 +31,54 @@ def test_a_truncated_file_is_named(tmp_path):
 
 def test_other_data_is_accepted_under_a_name(tmp_path):
     own = layouts.folder(tmp_path / "own", ["train/a/1", "train/b/1"])
-    options = {"name": "scanobjectnn", "variant": "OBJ_BG"}
+    options = {"name": "scanobjectnn", "defaults": {"variant": "OBJ_BG"}}
     assert isinstance(open_dataset(own, **options), FolderDataset)
     assert open_dataset(layouts.modelnet_hdf5(tmp_path / "known"), **options).num_classes == 3
     assert len(open_dataset("procedural:shapes", size=3, **options)) == 3
     with pytest.raises(ValueError, match="not 'varaint'"):
-        open_dataset(own, name="scanobjectnn", varaint="OBJ_BG")
+        open_dataset(own, name="scanobjectnn", defaults={"varaint": "OBJ_BG"})
+    with pytest.raises(ValueError, match=r"read as FolderDataset.*not 'variant'"):
+        open_dataset(own, name="scanobjectnn", variant="OBJ_BG")
+
+
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [
+        ({"max_points": 5}, 5),
+        ({"defaults": {"max_points": 7}}, 7),
+        ({"max_points": None, "defaults": {"max_points": 7}}, 32),
+    ],
+)
+def test_an_option_reaches_a_plain_folder(tmp_path, options, kept):
+    layouts.folder(tmp_path, ["train/a/v/1", "train/a/v/2"])
+    video = open_dataset(tmp_path, name="msr_action3d", **options)[0]
+    assert video.time.bincount().tolist() == [kept, kept]
+
+
+def test_an_option_without_effect_is_refused_unless_it_is_a_default(tmp_path):
+    own = layouts.folder(tmp_path / "own", ["train/a/1", "test/a/1"])
+    known = layouts.modelnet_hdf5(tmp_path / "known")
+    for root, option in [
+        (own, {"test_fraction": 0.5}),
+        (own, {"ignore": [0]}),
+        (known, {"max_points": 9}),
+    ]:
+        with pytest.raises(ValueError, match=next(iter(option))):
+            open_dataset(root, **option)
+        assert len(open_dataset(root, defaults=option)[0].pos) == 32
+    shapes = open_dataset(
+        "procedural:shapes", name="modelnet40", size=1, defaults={"num_points": 9}
+    )
+    assert len(shapes[0].pos) == 512
+
+
+def test_hdf5_is_loaded_only_when_needed(tmp_path):
+    layouts.folder(tmp_path, ["a/1"])
+    code = (
+        "import sys; from pyg_spectral.datasets import open_dataset; "
+        "open_dataset(sys.argv[1]); assert 'h5py' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
 
 
 def test_a_name_picks_its_set_from_a_data_root(tmp_path):
