@@ -90,7 +90,7 @@ class PointDataset(Dataset):
         return len(self._names)
 
     def _idle_options(self) -> dict[str, str]:
-        """The options that were set but can have no effect on these data, with the reason."""
+        """The options whose values can have no effect on these data, with the reason."""
         return {}
 
     def _selected(self, values: Sequence[T]) -> list[T]:

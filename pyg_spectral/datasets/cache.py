@@ -21,7 +21,7 @@ from pyg_spectral.datasets.store import Store
 from pyg_spectral.io import cache_root
 from pyg_spectral.progress import progress
 
-_FORMAT = 2  # Raise it when the same files would give a different store.
+_FORMAT = 3  # Raise it when the same files would give a different store.
 _OPAQUE = "<opaque>"
 
 

@@ -1,5 +1,6 @@
 """The names that a ``classes.txt`` gives to label values."""
 
+import csv
 import re
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def _pairs(listing: Path, rows: dict[int, str], form: re.Pattern[str]) -> dict[i
     names: dict[int, str] = {}
     for number, row in rows.items():
         if pair := pairs.get(number):
-            value, name = int(pair["value"]), _unquoted(pair["name"])
+            value, name = int(pair["value"]), _name(pair)
             if names.setdefault(value, name) != name:
                 raise ValueError(
                     f"{listing}, line {number}: {value} is already named {names[value]!r}"
@@ -49,6 +50,14 @@ def _pairs(listing: Path, rows: dict[int, str], form: re.Pattern[str]) -> dict[i
                 "write '<value> <name>' on each"
             )
     return names
+
+
+def _name(pair: re.Match[str]) -> str:
+    """In a table, further cells such as colours are not part of the name."""
+    if table := re.match(rf"{_VALUE}([,;\t])", pair.string):
+        cells = next(csv.reader([pair.string], delimiter=table[2], skipinitialspace=True))
+        return next(filter(re.compile(r"[^\d\s.-]").search, cells), pair["name"]).strip()
+    return _unquoted(pair["name"])
 
 
 def _in_order(listing: Path, rows: list[str], values: list[int]) -> dict[int, str]:

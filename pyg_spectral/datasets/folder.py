@@ -130,6 +130,13 @@ class FolderDataset(FileDataset):
             idle["test_fraction"] = "it has splits of its own"
         if self.task != "segmentation" and np.ravel(self.ignore).tolist() != [-1]:
             idle["ignore"] = f"{self.task} uses no per-point labels"
+        if not self._samples_meshes:
+            idle["num_points"] = "no mesh is sampled (max_points thins clouds)"
+        if self.up != "-y":
+            given = (
+                name for name in ("intrinsics", "depth_scale") if getattr(self, name) is not None
+            )
+            idle |= dict.fromkeys(given, "it holds no depth frames")
         return idle
 
     def _parts(self) -> tuple[str, ...]:
@@ -152,7 +159,9 @@ class FolderDataset(FileDataset):
         whole = read(source, **{option: getattr(self, option) for option in options})
         if "up" in whole:
             notes.setdefault("up", {}).setdefault(whole.up, name)
-        data = as_points(whole, None if self.task == "segmentation" else self.num_points, seed)
+        if is_sampled := "face" in whole and self.task != "segmentation":
+            notes["meshes"] = True
+        data = as_points(whole, self.num_points if is_sampled else None, seed)
         labels = data.pop("y", None)
         if self.task == "segmentation":
             if labels is None:
@@ -168,6 +177,7 @@ class FolderDataset(FileDataset):
         yield name, data
 
     def _arrange(self, notes: dict[str, Any]) -> None:
+        self._samples_meshes = "meshes" in notes
         self._set_up(notes.get("up", {}))
         if self.task == "segmentation":
             self._set_point_classes(notes["values"])

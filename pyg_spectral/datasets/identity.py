@@ -18,7 +18,7 @@ def point_digest(data: Data) -> str:
     r"""Sixteen hex digits that identify a sample's coordinates and frames.
 
     Labels, features, the points' order and the split into :obj:`pos` and :obj:`origin` do not
-    count. Nor, nearly always, does rounding to float32 or to six decimals of the sample's size.
+    count. Nor, nearly always, does rounding to a millionth of the sample's size or finer.
     Of a mesh, the distinct corners of its faces count.
 
     Example:

@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from pyg_spectral.progress import progress
 
 _COLUMNS = ("path", "label", "split", "group")
 _SUFFIXES = (".csv", ".tsv", ".txt")
+_MISSING = re.compile(r"|#?N/A|n/a|NA|NaN|nan|NULL|null|#[A-Z/0]+[!?]")
 _MAX_TITLE_LINES = 100
 
 
@@ -98,13 +100,19 @@ class ManifestDataset(FolderDataset):
 
     def _entry(self, row: dict[str, str], where: str) -> Entry:
         for column, cell in row.items():
-            if not cell or cell in ("#N/A", "#REF!", "#VALUE!", "#NAME?"):
-                raise ValueError(f"{where}: the {column} is missing; fill it in on every row")
+            if _MISSING.fullmatch(cell):
+                raise ValueError(
+                    f"{where}: the {column} is missing ({cell or 'empty'}); give one on every row"
+                )
         split = row.get("split", "").lower()
         if split and split not in SPLITS:
             raise ValueError(f"{where}: the split is {row['split']!r}, not train, val or test")
-        path = self.folder / Path(row["path"].strip('"').replace("\\", "/")).expanduser()
-        if not path.exists():
+        typed = row["path"].strip('"').replace("\\", "/")
+        typed = str(Path(typed).expanduser()) if typed.startswith("~/") else typed
+        # macOS and other systems spell an accented name differently.
+        forms = (typed, unicodedata.normalize("NFC", typed), unicodedata.normalize("NFD", typed))
+        paths = (self.folder / form for form in forms)
+        if (path := next(filter(os.path.exists, paths), None)) is None:
             raise ValueError(
                 f"{where}: there is no {row['path']!r}; paths are relative to {self.folder}"
             )
@@ -142,7 +150,9 @@ def _read_table(path: Path, labelled: bool) -> list[tuple[int, dict[str, str]]]:
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     """The first line with a column `path`: its index, its delimiter and its columns."""
     for index, line in enumerate(lines):
-        headers = {mark: _names(next(csv.reader([line], delimiter=mark))) for mark in "\t,;|"}
+        headers = {
+            mark: _names(next(csv.reader([line[:100_000]], delimiter=mark))) for mark in "\t,;|"
+        }
         if marks := [mark for mark, header in headers.items() if "path" in header]:
             return index, marks[0], headers[marks[0]]
     raise ValueError(
@@ -183,5 +193,6 @@ def _names(cells: list[str]) -> list[str]:
 
 
 def _plain(cell: str) -> str:
-    """The cell without differences that cannot be seen."""
-    return unicodedata.normalize("NFC", " ".join(cell.replace("\u200b", "").split()))
+    """The cell without differences that cannot be seen, and a whole number without a point."""
+    cell = unicodedata.normalize("NFC", " ".join(cell.replace("\u200b", "").split()))
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", cell)

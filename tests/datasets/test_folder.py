@@ -163,6 +163,7 @@ def test_class_names(tmp_path, rows):
         "\ufeff2 low grass\r\n\r\n6\tb\xe2ti\r\n",
         "Classes of the survey;;\nid;name;\n6;b\xe2ti;\n2;low grass;\n;;\n",
         '# ASPRS\r"2","low grass"\r"6","b\xe2ti"\r"9","water, still"',
+        "id,red,name,note\n2,0,low grass,ok\n6,255,b\xe2ti,",
         "2 - low grass\n6 = b\xe2ti",
         "2. low grass\n6.0 b\xe2ti",
         "name,id\nb\xe2ti,6\nlow grass,2",

@@ -25,7 +25,7 @@ def manifest(tmp_path):
         '"scans/two, b.npz",2,test\nscans/video,2,val',
         "\ufeffsep=;\r\nOur scans, in 2 rooms;;\r\n;;\r\n Path ;LABEL;Split;;\r\n"
         "scans\\one.npz;the\u0301\xa0;Training;;\r\n;;;\r\n./scans/two, b.npz; 2;TEST\r\n"
-        "scans/video/;2;validation\r\n;;;\r\n",
+        "scans/video/;2.0;validation\r\n;;;\r\n",
         '\tsplit\tnote\tlabel\tpath\r0\ttrain\t"a\r""b"""\tth\xe9\tscans/one.npz\r# Later:\r'
         "1\ttest\t\t2\tscans/two, b.npz\r2\tval\t\t2\tscans/video\r3\tval\t\t2\tscans/video",
         "# path, label, split\nscans/one.npz, th\xe9, train\n#scans/old.npz, 2, test\n"
@@ -39,6 +39,11 @@ def test_manifests_as_people_save_them(manifest, text):
     assert_allclose(whole[1].pos, cloud(1, 2))
     assert whole[2].time.tolist() == [0, 0, 1, 1] and whole.groups is None
     assert open_dataset(manifest(text), "test").names == ["scans/two, b.npz"]
+
+
+def test_an_accent_may_be_composed_either_way(manifest, tmp_path):
+    folder(tmp_path, ["the\u0301"], 2)
+    assert len(open_dataset(manifest("path,label\nth\xe9.npz,a"))[0].pos) == 2
 
 
 def test_other_tasks_need_only_paths(manifest, tmp_path):
@@ -60,6 +65,7 @@ def test_other_tasks_need_only_paths(manifest, tmp_path):
         ("path,label\n\nscans/three.npz,a", "line 3: there is no 'scans/three.npz'"),
         ("path,label\nscans/one.npz", "line 2: the label is missing"),
         ("path,label,group\nscans/one.npz,a,1\nscans/video,a,", "line 3: the group is missing"),
+        ("path,label\nscans/one.npz,NA", r"line 2: the label is missing \(NA\)"),
         ("path,label,split\nscans/one.npz,a,dev", "line 2: the split is 'dev'"),
         ("path,label\nscans/two, b.npz,a", "line 2 has more cells"),
         ('path,label,note\nscans/one.npz,a,"tall\nscans/video,b,', "line 2: its quotes"),

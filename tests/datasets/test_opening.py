@@ -61,6 +61,8 @@ def test_an_option_without_effect_is_refused_unless_it_is_a_default(tmp_path):
     for root, option in [
         (own, {"test_fraction": 0.5}),
         (own, {"ignore": [0]}),
+        (own, {"num_points": 9}),
+        (own, {"depth_scale": 0.001}),
         (known, {"max_points": 9}),
     ]:
         with pytest.raises(ValueError, match=next(iter(option))):
