@@ -140,9 +140,12 @@ class LasFile:
 
     def clouds(self, options: ReadOptions, size: int = CHUNK) -> Iterator[Cloud]:
         """The file in pieces of ``size`` rows, which together are what :meth:`read` gives."""
-        colour_scale = self._colour_scale(self.points(size))
+        tops = np.zeros(2)
+        for points in self.points(size) if self._may_have_8_bit_colours else ():
+            if (tops := np.maximum(tops, _tops(points)))[0] > 255:
+                break
         for points in self.points(size):
-            cloud = self._cloud([points], len(points), options, colour_scale)
+            cloud = self._cloud([points], len(points), options, _colour_scale(tops))
             yield choose_features(cloud, options)
 
     def read(self, options: ReadOptions) -> Cloud:
@@ -155,22 +158,26 @@ class LasFile:
         self._refuse_degrees()
         dimensions = self._dimensions(options)
         found = find_columns(dimensions)
-        found = {name: group for name, group in found.items() if name in ("x", "y", "normal")}
+        has_colours = found.get("rgb") == list(_COLOURS) and self._has_colours
+        attributes = ["x", "y", "normal", *([] if has_colours else ["rgb"])]
+        found = {name: found[name] for name in attributes if name in found}
         wanted = {*map(plain_name, options.feature_names)}.union(*found.values())
         # Filled chunk by chunk, so a header that lies takes no memory.
         pos, withheld = np.empty((3, count)).T, np.empty(count, bool)
-        rgb = np.empty((3, count if "red" in dimensions else 0), np.float32).T
+        rgb = np.empty((count * has_colours, 3), np.float32)
         columns: dict[str, np.ndarray] = {}
-        done = 0
+        done, tops = 0, np.zeros(2)
         for points in chunks:
             rows = slice(done, done := done + len(points))
             withheld[rows] = points["withheld"]
             for axis, name in enumerate("XYZ"):
                 scaled = np.multiply(points[name], self.header.scales[axis], out=pos[rows, axis])
                 scaled += self.header.offsets[axis]
-            for axis, name in enumerate(_COLOURS if len(rgb) else ()):
-                rgb[rows, axis] = points[dimensions[name]]
-            for name in wanted.intersection(dimensions).difference(_COLOURS, "xyz"):
+            for axis, name in enumerate(_COLOURS if has_colours else ()):
+                rgb[rows, axis] = points[name]
+            if self._may_have_8_bit_colours and tops[0] <= 255:
+                tops = np.maximum(tops, _tops(points))
+            for name in wanted.intersection(dimensions).difference("xyz"):
                 values = np.asarray(points[dimensions[name]])
                 if name not in columns:
                     columns[name] = np.empty((count, *values.shape[1:]), values.dtype)
@@ -179,14 +186,18 @@ class LasFile:
         if count:
             arrays |= {k: np.column_stack([columns[n] for n in v]) for k, v in found.items()}
         if len(rgb):
-            whole = dict(zip(_COLOURS, rgb.T, strict=True)) | {
-                "intensity": columns.get("intensity")
-            }
-            rgb /= colour_scale or self._colour_scale([whole])
-            arrays["rgb"] = rgb
+            arrays["rgb"] = np.divide(rgb, colour_scale or _colour_scale(tops), out=rgb)
         cloud = make_cloud(arrays, keep=~withheld)
         cloud.columns, cloud.up = dict.fromkeys(dimensions) | columns, "z"
         return cloud
+
+    @cached_property
+    def _has_colours(self) -> bool:
+        return "red" in self.header.point_format.standard_dimension_names
+
+    @property
+    def _may_have_8_bit_colours(self) -> bool:
+        return self._has_colours and self.header.version.minor < 4
 
     def _dimensions(self, options: ReadOptions) -> dict[str, str]:
         """laspy's name for each plain name."""
@@ -198,21 +209,6 @@ class LasFile:
             dimensions.setdefault(key, name)
         return dimensions
 
-    def _colour_scale(self, chunks: Iterable[Any]) -> int:
-        """The format scales colours and intensities to 16 bits, which old writers ignored.
-
-        Such a writer shows in both, whereas a dark survey has only low colours.
-        """
-        if self.header.version.minor >= 4 or "red" not in self.header.point_format.dimension_names:
-            return 65535
-        intensity = 0
-        for points in chunks:
-            if max(points[name].max() for name in _COLOURS) > 255:
-                return 65535
-            if points["intensity"] is not None:
-                intensity = max(intensity, points["intensity"].max())
-        return 255 if 0 < intensity < 4096 else 65535
-
     def _refuse_degrees(self) -> None:
         header = self.header
         reach = np.abs([header.mins[:2], header.maxs[:2]]).max(axis=0)
@@ -222,11 +218,27 @@ class LasFile:
             b"GEOG" in (wkt := self.data(_WKT)) and b"PROJ" not in wkt
         )
         has_their_steps = header.scales[:2].max() <= min(2e-6, header.scales[2] / 999)
+        # Handheld scanners put a default system on local metres.
+        is_stated &= header.scales[0] <= 1e-5 or (header.maxs - header.mins)[:2].max() < 1
         if (is_stated or has_their_steps) and (reach <= (360, 90)).all():
             raise ValueError(
                 "x and y are longitude and latitude in degrees, so distances mean nothing; "
                 "reproject it to metres first, as with PDAL's filters.reprojection"
             )
+
+
+def _tops(points: Any) -> list[int]:
+    """The largest colour value and the largest intensity."""
+    return [max(points[name].max() for name in _COLOURS), points["intensity"].max()]
+
+
+def _colour_scale(tops: np.ndarray) -> int:
+    """The format scales colours and intensities to 16 bits, which old writers ignored.
+
+    Such a writer shows in both, whereas a dark survey has only low colours.
+    """
+    colour, intensity = tops
+    return 255 if colour <= 255 and 0 < intensity < 4096 else 65535
 
 
 def _ascii_texts(descriptor: bytes) -> bytes:

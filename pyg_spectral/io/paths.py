@@ -21,6 +21,9 @@ _SIDE_FILE = re.compile(
     r"|labelweights\.npz",
     re.IGNORECASE,
 )
+_OTHER_DATA = re.compile(
+    r"(?<![a-z])(colou?rs?|rgb|normals?|labels?|segment|mask|conf(idence)?)(?![a-z])", re.IGNORECASE
+)
 _STAMPED = re.compile(r"(?P<head>.*?)(?P<stamp>\d+(\.\d+)?)(?P<tail>\D*)")
 
 
@@ -81,6 +84,11 @@ def frame_files(folder: Path) -> list[Path]:
         )
     if stamps := _time_stamps(files):
         files.sort(key=stamps.__getitem__)
+    if 0 < len(others := [file for file in files if _OTHER_DATA.search(file.stem)]) < len(files):
+        raise ValueError(
+            f"{folder}: {others[0].name} seems to describe points, not to be a frame of them; "
+            "put each frame's arrays in one NPZ file, or move it away"
+        )
     by_stem: dict[str, Path] = {}
     for file in files:
         if (twin := by_stem.setdefault(file.stem, file)) != file:

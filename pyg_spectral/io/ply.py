@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyg_spectral.io.attributes import is_whole
 from pyg_spectral.io.checks import check_complete, check_count
 from pyg_spectral.io.cloud import Cloud
 from pyg_spectral.io.columns import cloud_of_columns, named_columns, plain_name
@@ -99,9 +100,10 @@ def _read_ascii(
                 fields = [part for part, _ in parse_properties(lines, rows, "vertices", are_lists)]
             else:
                 fields = list(parse_rows(lines, rows, "vertices", len(properties)).T)
-            for (name, _, size_dtype), values in zip(properties, fields, strict=False):
+            for (name, dtype, size_dtype), values in zip(properties, fields, strict=False):
                 if size_dtype is None:
-                    columns[name] = values
+                    is_integer = dtype.kind != "f" and is_whole(values)
+                    columns[name] = values.astype(np.int64) if is_integer else values
         elif element in _TRIANGLES and rows:
             needed = are_lists[: _corners(properties) + 1]
             faces.append(_TRIANGLES[element](*parse_properties(lines, rows, "faces", needed)[-1]))

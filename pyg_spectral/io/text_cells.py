@@ -14,6 +14,7 @@ from pyg_spectral.io.text_layout import (
     Layout,
     is_comment,
     is_missing,
+    is_name,
     looks_numeric,
     split,
 )
@@ -58,9 +59,8 @@ class CellReader:
         for number, cells in self._split(islice(lines, self.layout.start, None)):
             if len(cells) != width or cells[0].startswith(COMMENTS):
                 line = " ".join(cells).strip()
-                # In a column of names, "#12" is one of them.
-                is_name = len(cells) == width and 0 not in self.used and re.match(r"#\d", line)
-                if not line or (is_comment(line) and not is_name):
+                is_named = len(cells) == width and 0 not in self.used and is_name(line)
+                if not line or (is_comment(line) and not is_named):
                     continue
                 if self.has_counts and line.isdecimal():
                     self.counted += int(line)

@@ -20,8 +20,9 @@ looks_numeric = re.compile(
     r"\(?[-+\N{MINUS SIGN}]?([.,]?\d([\d.,'\xa0\u202f]*\d)?\.?(e[-+]?\d+)?|nan|inf(inity)?)[-)]?",
     re.IGNORECASE,
 ).fullmatch
+is_name = re.compile(r"#\d").match  # In a column of names, "#12" is no comment.
 _DELIMITERS = (";", "|", "\t", ",", None)  # None stands for runs of spaces and tabs.
-_MAX_PREAMBLE = 100_000
+_MAX_PREAMBLE = 20_000
 _MAX_METADATA = 50  # Lines with words among their numbers, which a header may yet follow.
 
 
@@ -81,7 +82,7 @@ def _first_row(
     mark, candidate = None, None
     for line in islice(lines, _MAX_PREAMBLE):
         header = _header(line := line.rstrip("\n"), options)
-        if is_comment(line):
+        if is_comment(line) and not (names and names[0] not in KNOWN_COLUMNS and is_name(line)):
             pass
         elif header[0]:
             (names, mark), candidate = header, None

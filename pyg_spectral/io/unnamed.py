@@ -57,7 +57,8 @@ def _guess(table: np.ndarray, is_pts: bool) -> dict[str, np.ndarray]:
         layouts = []
     elif len(layouts) > 1:
         values = [len(np.unique(column)) for column in sample.T[-4:]]
-        if 2 * values[-1] > min(values[:-1]) and "rgb" in layouts[1]:
+        is_grey = (sample[:, -4:-2] == sample[:, -3:-1]).all() and len(sample) > 1
+        if 2 * values[-1] > min(values[:-1]) and "rgb" in layouts[1] and not is_grey:
             raise ValueError(_either(layouts))
         del layouts[0]
     elif not is_pts and layouts == [_INTENSITY_FIRST] and _kind_of_triple(sample[:, :3]) == "rgb":

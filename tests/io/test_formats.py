@@ -1,6 +1,8 @@
 import io
 import pickle
 import struct
+import subprocess
+import sys
 
 import laspy
 import numpy as np
@@ -148,6 +150,13 @@ POLYGONS = {
     "ascii.ply": f"{PLY.format('ascii')}{SQUARE}3 3 2 1\n4 0 1 2 3\n".encode(),
     "big.ply": PLY.format("binary_big_endian").encode()
     + struct.pack(">12fB3iB4i", *map(float, SQUARE.split()), 3, 3, 2, 1, 4, 0, 1, 2, 3),
+    "bare.off": f"4 2 0\n{SQUARE}3 3 2 1\n4 0 1 2 3\n".encode(),
+    "lists.ply": PLY.format("ascii")
+    .replace("property list", "property list uchar float texcoord\nproperty list")
+    .replace("property float y", "property list uchar int views\nproperty float y")
+    .encode()
+    + b"0 0 0 0\n1 2 7 7 0 0\n1 1 7 1 0\n0 0 1 0\n2 .5 .5 3 3 2 1\n0 4 0 1 2 3\n",
+    "coloured.obj": b"v 0 0 0 1 0 0\nv 1 0 0\nv 1 1 0 1\nv 0 1 0\nf 4 3 2\nf 1 2 3 4",
     "a.obj": b"v 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\nf -1 -2 -3\ng b\nf 1/1 2/1 3/1 4/1\nv 9 9 9",
 }
 
@@ -158,6 +167,53 @@ def test_mixed_polygons(tmp_path, name):
     data = read(tmp_path / name)
     np.testing.assert_array_equal(data.pos[:4], np.loadtxt(SQUARE.splitlines()))
     assert data.face.T.tolist() == [[3, 2, 1], [0, 1, 2], [0, 2, 3]]
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "binary_little_endian"])
+def test_triangle_strips(tmp_path, encoding):
+    header = PLY.format(encoding).replace("face 2", "tristrips 1").replace("uchar", "int")
+    strips = [9, 0, 1, 3, 2, 2, -1, 3, 2, 1]
+    body = f"{SQUARE}{' '.join(map(str, strips))}\n".encode()
+    if encoding != "ascii":
+        body = struct.pack("<12f10i", *map(float, SQUARE.split()), *strips)
+    (tmp_path / "a.ply").write_bytes(header.encode() + body)
+    assert read(tmp_path / "a.ply").face.T.tolist() == [[0, 1, 3], [3, 1, 2], [3, 2, 1]]
+
+
+@pytest.mark.parametrize("name", ["binary.stl", "ascii.stl"])
+@pytest.mark.parametrize("trailer", [b"\n", b"\x1a", bytes(100), b"\nmade by a scanner\xff"])
+def test_stl_with_trailing_bytes(tmp_path, name, trailer):
+    SAVERS[name](path := tmp_path / name)
+    path.write_bytes(b"solid" + path.read_bytes()[5:] + trailer)
+    np.testing.assert_allclose(read(path).pos.view(-1, 3, 3), MESH.triangles, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "VERSION .5\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nWIDTH 4\nHEIGHT 1\nPOINTS 4\n",
+        "VERSION 0.7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nWIDTH 2\nHEIGHT 2\n",
+        "# .PCD v.5\nCOLUMNS x y z\nPOINTS 4\n",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["ascii", "binary"])
+def test_early_pcd_headers(tmp_path, header, encoding):
+    pos = np.loadtxt(SQUARE.splitlines(), "<f4")
+    body = SQUARE.encode() if encoding == "ascii" else pos.tobytes()
+    (tmp_path / "a.pcd").write_bytes(f"{header}DATA {encoding}\n".encode() + body)
+    np.testing.assert_array_equal(read(tmp_path / "a.pcd").pos, pos)
+
+
+def test_a_mesh_needs_no_further_library(tmp_path):
+    for name in (names := ["a.off", "a.obj", "binary.stl", "binary.ply"]):
+        SAVERS[name](tmp_path / name)
+    code = (
+        "import sys, torch_geometric; before = set(sys.modules); from pyg_spectral.io import read;"
+        f"[read(name) for name in {names}]; print(*set(sys.modules) - before)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
+    assert {name.split(".")[0] for name in loaded} - sys.stdlib_module_names == {"pyg_spectral"}
+    assert "pyg_spectral.ops" not in loaded
 
 
 def test_faces_follow_dropped_vertices_and_stay_in_range(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from scipy.io import loadmat, savemat
 
-from pyg_spectral.io import is_point_file, natural_key, read
+from pyg_spectral.io import is_point_file, natural_key, read, write_labels
 
 DEPTH = np.random.default_rng(0).integers(0, 4, (3, 18, 20), np.uint16) * 15_000
 CAMERA = {"intrinsics": (50, 60, 9.5, 8), "depth_scale": 0.001}
@@ -18,6 +18,7 @@ def assert_back_projected(data, depth, intrinsics, depth_scale):
     expected = np.c_[(u - cx) * z / fx, (v - cy) * z / fy, z]
     np.testing.assert_allclose(data.pos + data.origin, expected, rtol=1e-6, atol=1e-5)
     np.testing.assert_array_equal(data.time, time)
+    assert data.up == "-y"
     np.testing.assert_array_equal(data.valid, depth.ravel() > 0)
 
 
@@ -49,6 +50,9 @@ def test_folder_faults_name_their_cause(tmp_path):
         read(tmp_path)
     (tmp_path / "3.xyz").write_text("1 2 3")
     with pytest.raises(ValueError, match="same frame"):
+        read(tmp_path)
+    np.save(tmp_path / "1_colors.npy", np.eye(3))
+    with pytest.raises(ValueError, match=r"1_colors\.npy seems to describe points"):
         read(tmp_path)
 
 
@@ -160,3 +164,60 @@ def test_a_folder_of_videos_is_not_merged_in_silence(tmp_path):
         np.save(tmp_path / f"{name}.npy", np.ones((4, 5, 3)))
     with pytest.raises(ValueError, match=r"a\.npy: it holds several frames"):
         read(tmp_path)
+
+
+BURSTS = np.concatenate([start + np.arange(10) for start in (0, 100, 200, 3000)])
+
+
+@pytest.mark.parametrize(
+    ("name", "stamps", "points", "frames"),
+    [
+        ("Frame #", BURSTS + 180, 1, BURSTS),
+        ("frame_id", BURSTS * 5, 6, BURSTS * 5),
+        ("time", BURSTS, 6, BURSTS),
+        ("timestamp", 100 + BURSTS / 10, 12, range(40)),
+        ("timestamp", 100 * np.arange(40), 12, range(40)),
+        ("timestamp", 1_700_000_000_000 + 50 * np.arange(400), 3, range(400)),
+        ("time", [f"2024-05-01T12:00:{i / 10:04.1f}Z" for i in range(40)], 4, range(40)),
+        ("frame", ["b", "a", "c"], 2, range(3)),
+    ],
+)
+def test_sparse_frames(tmp_path, name, stamps, points, frames):
+    rows = [f"{stamp},1,2,{i}" for stamp in stamps for i in range(points)]
+    (path := tmp_path / "a.csv").write_text("\n".join([f"{name},x,y,z", *rows]))
+    np.testing.assert_array_equal((data := read(path)).time, np.repeat(frames, points))
+    assert read(write_labels(path, data.time, tmp_path / "b")).time.equal(data.time)
+
+
+def test_real_radar(real_data):
+    for path in (real_data / "radar_gestures" / "804").glob("*k*.csv"):
+        table = np.loadtxt(path, delimiter=",", skiprows=1)
+        data = read(path, features=["doppler", "intensity"])
+        np.testing.assert_allclose(np.c_[data.pos, data.x], table[:, 2:], 1e-6)
+        np.testing.assert_array_equal(data.time, table[:, 0] - table[:, 0].min())
+
+
+def test_saturated_pixels_are_holes(tmp_path):
+    Image.fromarray(np.where(DEPTH[0], DEPTH[0], 65535)).save(tmp_path / "0.png")
+    assert_back_projected(read(tmp_path, **CAMERA), DEPTH[:1], **CAMERA)
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        ('"CX": "9.5", "ppy": 8, "depth_scale": 1e-3, "width": 20, "height": 18', None),
+        ('"cx": 9.5, "cy": 8, "depth_scale": 0.001,', "not valid JSON.*trailing comma"),
+        ('"cx": "9,5", "cy": 8, "depth_scale": 0.001', 'cx is "9,5", not a number'),
+        ('"cx": 9.5, "cy": 8', r"need depth_scale.*add what is missing to .*intrinsics\.json"),
+        ('"cx": 9.5, "cy": 8, "depth_scale": 5000', "are written 0.0002"),
+        ('"cx": 9.5, "cy": 8, "depth_scale": 1, "width": 40, "height": 36', "is for 40 x 36"),
+    ],
+)
+def test_intrinsics_files(tmp_path, rest, cause):
+    np.save(path := tmp_path / "a.npy", DEPTH)
+    (tmp_path / "intrinsics.json").write_text(f'{{"fx": 50, "fy": 60, {rest}}}', "utf-8-sig")
+    if cause is None:
+        assert_back_projected(read(path), DEPTH, **CAMERA)
+    else:
+        with pytest.raises(ValueError, match=cause):
+            read(path)
