@@ -94,7 +94,24 @@ def _frames_of_numbers(frame: np.ndarray) -> np.ndarray | None:
         raise ValueError(f"the frame number is missing for {missing.sum():,} of its points")
     if not is_whole(frame):
         return np.unique(frame, return_inverse=True)[1]
-    return frame.astype(np.int64) - int(frame.min())
+    frame = frame.astype(np.int64) - int(frame.min())
+    if _restarts(frame):
+        raise ValueError(
+            "its frame counter starts again and repeats numbers, which would merge frames; split "
+            "the file there or, if equal numbers are the same frame, sort the rows by them"
+        )
+    return frame
+
+
+def _restarts(frame: np.ndarray) -> bool:
+    """Whether it is a long recording in order, but for a few steps back to numbers already used."""
+    runs = frame[np.r_[True, frame[1:] != frame[:-1]]]
+    drops = np.flatnonzero(runs[1:] < runs[:-1])
+    if not 0 < 10 * len(drops) <= len(runs) <= len(frame) / 2:
+        return False
+    # Objects or sensors stored one after another each go through the same frames.
+    same_span = (runs[drops + 1] == runs[0]).all() and (runs[drops] == runs[-1]).all()
+    return not same_span and len(np.unique(runs)) < len(runs)
 
 
 def _frames_of_times(time: np.ndarray) -> np.ndarray | None:

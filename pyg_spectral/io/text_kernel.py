@@ -1,4 +1,4 @@
-"""Parses a large table of plain numbers, several times as fast as ``numpy.loadtxt``."""
+"""Parses a large table of plain numbers faster than ``numpy.loadtxt`` does."""
 
 from typing import Any
 
@@ -10,7 +10,9 @@ _NEWLINE, _RETURN, _SPACE, _TAB, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _E = b"\n\
 _ONE = np.uint64(1)  # Places are unsigned, so that no index is checked for its sign.
 _FULL = 10**17  # No further digit fits.
 
-_step = numba.njit(inline="always", error_model="numpy")
+# Counting references to the arrays would take longer than the parsing.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "nogil": True, "error_model": "numpy"}
+_step = numba.njit(forceinline=True, **_OPTIONS)
 
 
 @_step
@@ -87,9 +89,9 @@ def _parse(text: Any, delimiter: int, table: Any) -> int:
 
 
 try:
-    _kernel = numba.njit(cache=True, nogil=True, error_model="numpy")(_parse)
+    _kernel = numba.njit(cache=True, **_OPTIONS)(_parse)
 except RuntimeError:  # No folder is writable.
-    _kernel = numba.njit(nogil=True, error_model="numpy")(_parse)
+    _kernel = numba.njit(**_OPTIONS)(_parse)
 
 
 def parse_table(content: bytes, start: int, delimiter: str | None, width: int) -> np.ndarray | None:

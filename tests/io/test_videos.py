@@ -189,6 +189,19 @@ def test_sparse_frames(tmp_path, name, stamps, points, frames):
     assert read(write_labels(path, data.time, tmp_path / "b")).time.equal(data.time)
 
 
+@pytest.mark.parametrize(
+    ("numbers", "is_clear"),
+    [(np.r_[50:70, 0:60], False), (np.r_[50:70, 0:40], True), (np.r_[0:40, 0:40], True)],
+)
+def test_a_restarted_counter_merges_no_frames(tmp_path, numbers, is_clear):
+    np.savez(path := tmp_path / "a.npz", pos=np.ones((3 * len(numbers), 3)), frame=numbers.repeat(3))
+    if is_clear:
+        np.testing.assert_array_equal(read(path).time, numbers.repeat(3))
+    else:
+        with pytest.raises(ValueError, match="starts again"):
+            read(path)
+
+
 def test_real_radar(real_data):
     for path in (real_data / "radar_gestures" / "804").glob("*k*.csv"):
         table = np.loadtxt(path, delimiter=",", skiprows=1)
