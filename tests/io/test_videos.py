@@ -194,7 +194,9 @@ def test_sparse_frames(tmp_path, name, stamps, points, frames):
     [(np.r_[50:70, 0:60], False), (np.r_[50:70, 0:40], True), (np.r_[0:40, 0:40], True)],
 )
 def test_a_restarted_counter_merges_no_frames(tmp_path, numbers, is_clear):
-    np.savez(path := tmp_path / "a.npz", pos=np.ones((3 * len(numbers), 3)), frame=numbers.repeat(3))
+    np.savez(
+        path := tmp_path / "a.npz", pos=np.ones((3 * len(numbers), 3)), frame=numbers.repeat(3)
+    )
     if is_clear:
         np.testing.assert_array_equal(read(path).time, numbers.repeat(3))
     else:
