@@ -103,7 +103,8 @@ class CellReader:
             if [name] in COLUMNS["frame"]:  # Frames with names count as they come.
                 return np.array([self._frames.setdefault(c, len(self._frames)) for c in cells])
             if [name] in COLUMNS["time"]:
-                return np.fromiter(map(_seconds, cells), np.float64)
+                is_fine = re.search(r":\d\d[.,]\d", "".join(cells))  # Coarser ones are no frames.
+                return np.array([_seconds(cell) if is_fine else np.nan for cell in cells])
         joined = "\n".join(cells)
         for mark, pattern in (",", _WITH_COMMA), (".", _WITH_POINT):
             if mark not in self._examples and mark in joined and (found := pattern.search(joined)):
@@ -131,17 +132,19 @@ def _number(cell: str, name: str, line: int) -> float:
         if _IS_GROUPED(cell)
         else ""
     )
+    if not advice and name.startswith("column "):
+        advice = "; to skip a column, name them with columns=, as in '_ x y z'"
     raise ValueError(f"line {line} has {cell[:40]!r} for {name}, which is not a number{advice}")
 
 
 def _seconds(cell: str) -> float:
-    """A time of day, with or without its date. A date alone tells no frames apart."""
+    """A time of day, with or without its date."""
     cell = cell.strip()
     try:
         time = datetime.fromisoformat(f"2020-01-01 {cell}" if cell[2:3] == ":" else cell)
     except ValueError:
         return np.nan
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() if ":" in cell else np.nan
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 def check_points_are_decimal(rows: list[list[str]], delimiter: str | None) -> None:

@@ -42,7 +42,7 @@ def _guess(table: np.ndarray, is_pts: bool) -> dict[str, np.ndarray]:
     """Reads what follows x y z as [intensity] [colour and normal, in any order] [label]."""
     if table.shape[1] == 3 or not len(table):
         return {}
-    if len(table) >= 8 and table[0, 0] in (0, 1) and (np.diff(table[:, 0]) == 1).all():
+    if _counts_rows(table[:1000, 0]):
         raise ValueError(
             "the first column may be a row number or x; name the columns in a header or with "
             "columns=, as in '_ x y z'"
@@ -71,6 +71,12 @@ def _guess(table: np.ndarray, is_pts: bool) -> dict[str, np.ndarray]:
         )
         return {}
     return {attribute: rest[:, columns] for attribute, columns in layouts[0].items()}
+
+
+def _counts_rows(column: np.ndarray) -> bool:
+    """Surveyors number their points from anywhere, and delete some."""
+    steps = np.diff(column)
+    return len(column) >= 8 and is_whole(column) and steps.min() > 0 and np.median(steps) == 1
 
 
 def _either(layouts: list[dict[str, slice]]) -> str:

@@ -50,6 +50,7 @@ def read_text(tmp_path, monkeypatch, request):
         "Scan 3 of 12 on 5 May\n1.5 -2.25 3\n4 5.5 -6.125\n",
         "id,x,y,z\n#1,1.5,-2.25,3\n# 2,9,9,9\n#3,4,5.5,-6.125\n",
         "```csv\nsep=;\nx;y;z\n1.5;-2.25;3\n4;5.5;-6.125\n```\n",
+        "x,y,z,time\n1.5,-2.25,3,12:00:01\n4,5.5,-6.125,12:00:02\n",
         "1.5e0 \N{MINUS SIGN}2.25 +3\n4. 55E-1 -6.125\n",
     ],
 )
@@ -136,6 +137,8 @@ def test_pts_with_several_scans(read_text):
         ("lat lon alt\n1 2 3\n", "degrees to metres"),
         ("x,y,z,frame\n1,2,3,1\n1,2,3,\n", "frame number is missing"),
         ("x\0,\0y\0", "UTF-16"),
+        ("".join(f"{1001 + i + i // 5},1.5,2.5,3.5\n" for i in range(9)), "row number"),
+        ("P1,1,2,3\n", "'P1' for column 1.*columns="),
         ("x,y,z\n", "no rows"),
         ("nan nan nan\n", "holes"),
     ],
