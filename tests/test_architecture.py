@@ -9,11 +9,12 @@ import pyg_spectral
 
 PACKAGE = Path(pyg_spectral.__file__).parent
 BELOW_TRAINING = {"axes", "ops", "spectral", "nn", "models", "transforms", "io", "datasets"}
-SHARED = {"arguments", "notices", "progress"}
+SHARED = {"arguments", "notices", "origin", "progress"}
 MAY_IMPORT = {
     "arguments": set(),
     "axes": set(),
     "notices": set(),
+    "origin": set(),
     "progress": set(),
     "ops": set(),
     "spectral": {"ops"},

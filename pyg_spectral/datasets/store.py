@@ -18,6 +18,7 @@ from torch_geometric.data import Data
 
 from pyg_spectral.io import atomic_path
 from pyg_spectral.notices import warn
+from pyg_spectral.origin import as_origin
 
 Sample = tuple[str, Data]
 
@@ -51,7 +52,8 @@ class Store:
         return len(self.names)
 
     def __getitem__(self, row: int) -> dict[str, Tensor]:
-        return {key: self._tensor(*record) for key, record in self._records[row].items()}
+        sample = {key: self._tensor(*record) for key, record in self._records[row].items()}
+        return {key: as_origin(x) if key == "origin" else x for key, x in sample.items()}
 
     def _tensor(self, shape: list[int], stored: str, offset: int, dtype: str) -> Tensor:
         array = np.ndarray(shape, stored, self._buffer, offset).astype(dtype)

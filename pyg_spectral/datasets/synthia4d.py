@@ -15,6 +15,7 @@ from pyg_spectral.datasets.identity import point_digest
 from pyg_spectral.datasets.listing import entries, holds, lines
 from pyg_spectral.datasets.samples import make_sample
 from pyg_spectral.datasets.store import Sample
+from pyg_spectral.origin import as_origin
 
 RAW_IDS = {
     "building": 2,
@@ -125,7 +126,7 @@ class Synthia4D(FileDataset):
         if self.split in ("val", "test"):
             y[: -sizes[-1]] = -1
         time = torch.from_numpy(np.repeat(np.arange(len(frames)), sizes))
-        return Data(pos=pos.sub_(origin), rgb=rgb, y=y, time=time, origin=origin.double())
+        return Data(pos=pos.sub_(origin), rgb=rgb, y=y, time=time, origin=as_origin(origin))
 
     def _group(self, names: list[str]) -> list[int]:
         return number_groups([_parse(name)[0] for name in names])

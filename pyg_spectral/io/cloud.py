@@ -8,6 +8,7 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_spectral.io.checks import check_count, warn
+from pyg_spectral.origin import as_origin
 
 UNLABELLED = -1
 _DTYPES = {"normal": "f4", "rgb": "f4", "x": "f4", "y": "i8", "time": "i8"}
@@ -43,6 +44,7 @@ class Cloud:
         if self.face is not None:
             arrays["face"] = np.ascontiguousarray(self.face.T)
         data = Data(**{name: torch.from_numpy(values) for name, values in arrays.items()})
+        data.origin = as_origin(data.origin)
         data.up = self.up
         return data
 

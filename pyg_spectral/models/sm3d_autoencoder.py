@@ -8,10 +8,13 @@ from torch import Tensor, nn
 from pyg_spectral.models.base import Model
 from pyg_spectral.models.sm3d_encoder import SM3DEncoder, initialize, position_mlp
 from pyg_spectral.nn import SM3DBlock
+from pyg_spectral.nn.layer import for_weights
+from pyg_spectral.ops.capture import refuse_export
 
 
 class SM3DAutoencoder(Model):
-    r"""Hides patches from an :class:`SM3DEncoder` and predicts their points, as in *Point-MAE*.
+    r"""Hides patches from an :class:`SM3DEncoder` and predicts their points, as in
+    `Point-MAE <https://arxiv.org/abs/2203.06604>`_.
 
     Training hides a random set of each cloud's patches; evaluation always hides the same.
     Its :obj:`num_classes` counts the values that it predicts for each hidden patch.
@@ -27,6 +30,14 @@ class SM3DAutoencoder(Model):
         - **input:** features :math:`(N, F)` or :obj:`None`, coordinates :math:`(N, 3)`, batch
           vector :math:`(N)` *(optional)*
         - **output:** the predicted and the true hidden patches, centred, each :math:`(B, M, K, 3)`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.models import SM3DAutoencoder
+        >>> model = SM3DAutoencoder(mask_ratio=0.5, channels=24, depth=2, num_patches=16)
+        >>> predicted, true = model(None, torch.rand(500, 3))
+        >>> predicted.shape
+        torch.Size([1, 8, 32, 3])
     """
 
     def __init__(
@@ -72,14 +83,14 @@ class SM3DAutoencoder(Model):
         self, x: Tensor | None, pos: Tensor, batch: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """The hidden patches' decoded tokens :math:`(B, M, C)`, and their true points."""
+        refuse_export("SM3DAutoencoder")
         patches, centres = self.encoder.patches.group(x, pos, batch)
         order = self._visible_first(*centres.shape[:2]).to(pos.device)
         cloud = torch.arange(len(order), device=pos.device)[:, None]
         patches, centres, shown = patches[cloud, order], centres[cloud, order], -self.num_masked
-        tokens = self.encoder.patches.embed(patches[:, :shown])
-        tokens = self.encoder.encode(tokens, centres[:, :shown])[0][:, 1:]
+        tokens = self.encoder(x, pos, batch, (patches[:, :shown], centres[:, :shown]))[:, 1:]
         tokens = torch.cat([tokens, self.mask_token.expand(len(order), self.num_masked, -1)], dim=1)
-        position = self.position(centres.to(self.mask_token.dtype))
+        position = self.position(for_weights(centres, self))
         for block in self.decoder:
             tokens = block(tokens + position, centres)
         return tokens[:, shown:], patches[:, shown:, :, :3]

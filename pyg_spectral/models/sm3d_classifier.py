@@ -24,6 +24,13 @@ class SM3DClassifier(Model):
         - **input:** features :math:`(N, F)` or :obj:`None`, coordinates :math:`(N, 3)`, batch
           vector :math:`(N)` *(optional)*
         - **output:** logits :math:`(B, \textrm{classes})`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.models import SM3DClassifier
+        >>> model = SM3DClassifier(10, "C", channels=24, depth=2, num_patches=16).eval()
+        >>> model(None, torch.rand(500, 3)).shape
+        torch.Size([1, 10])
     """
 
     def __init__(

@@ -1,7 +1,7 @@
 """The backbone that all SM3D models share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ from pyg_spectral.nn import (
     SM3DBlock,
 )
 from pyg_spectral.nn.bi_mamba import SelectiveSSM
+from pyg_spectral.nn.layer import for_weights
 
 LayerChoice = bool | Mapping[str, Any] | Callable[[int], nn.Module]
 
@@ -38,7 +39,7 @@ def initialize(model: nn.Module, std: float | None) -> None:
     if std is None:
         return
     for module in model.modules():
-        if isinstance(module, nn.Linear | nn.Conv1d):
+        if isinstance(module, nn.Linear | nn.Conv1d) and not nn.parameter.is_lazy(module.weight):
             nn.init.trunc_normal_(module.weight, std=std)
             if module.bias is not None:
                 nn.init.zeros_(module.bias)
@@ -73,8 +74,16 @@ class SM3DEncoder(Model):
 
     Shapes:
         - **input:** features :math:`(N, F)` or :obj:`None`, coordinates :math:`(N, 3)`, batch
-          vector :math:`(N)` *(optional)*
-        - **output:** tokens :math:`(B, 1 + P, C)`, with the class token first
+          vector :math:`(N)` *(optional)*, patches as for :class:`~pyg_spectral.nn.PatchEmbedding`
+          *(optional)*, the :obj:`taps` of :meth:`encode` *(optional)*
+        - **output:** tokens :math:`(B, 1 + P, C)`, with the class token first; with :obj:`taps`,
+          one such result for each, stacked
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.models import SM3DEncoder
+        >>> SM3DEncoder(channels=24, depth=2, num_patches=16)(None, torch.rand(500, 3)).shape
+        torch.Size([1, 17, 24])
     """
 
     def __init__(
@@ -124,10 +133,11 @@ class SM3DEncoder(Model):
     ) -> list[Tensor]:
         """The normalised tokens after each block in ``taps``, counted from 1; or after the last."""
         taps = taps or [len(self.blocks)]
-        geometry = cast(SM3DBlock, self.blocks[0]).geometry(centres)
-        position = self.position(centres.to(self.class_position.dtype))
-        position = torch.cat([self.class_position.expand(len(tokens), 1, -1), position], dim=1)
-        tokens = torch.cat([self.class_token.expand(len(tokens), 1, -1), tokens], dim=1)
+        build: Any = getattr(self.blocks[0], "geometry", None)
+        geometry, clouds = build and build(centres), tokens.size(0)
+        position = self.position(for_weights(centres, self))
+        position = torch.cat([self.class_position.expand(clouds, 1, -1), position], dim=1)
+        tokens = torch.cat([self.class_token.expand(clouds, 1, -1), tokens], dim=1)
         tapped = {}
         for number, block in enumerate(self.blocks, start=1):
             tokens = block(tokens + position, centres, geometry)
@@ -136,9 +146,23 @@ class SM3DEncoder(Model):
         return [tapped[number] for number in taps]
 
     def forward_features(
-        self, x: Tensor | None, pos: Tensor, batch: Tensor | None = None
+        self,
+        x: Tensor | None,
+        pos: Tensor,
+        batch: Tensor | None = None,
+        grouped: tuple[Tensor, Tensor] | None = None,
+        taps: Sequence[int] | None = None,
     ) -> Tensor:
-        return self.encode(*self.patches(x, pos, batch))[0]
+        tokens, centres = self.patches(x, pos, batch, *([grouped] if grouped else []))
+        tapped = self.encode(tokens, centres, taps)
+        return torch.stack(tapped) if taps else tapped[0]
 
-    def forward(self, x: Tensor | None, pos: Tensor, batch: Tensor | None = None) -> Tensor:
-        return self.forward_head(self.forward_features(x, pos, batch))
+    def forward(
+        self,
+        x: Tensor | None,
+        pos: Tensor,
+        batch: Tensor | None = None,
+        grouped: tuple[Tensor, Tensor] | None = None,
+        taps: Sequence[int] | None = None,
+    ) -> Tensor:
+        return self.forward_head(self.forward_features(x, pos, batch, grouped, taps))

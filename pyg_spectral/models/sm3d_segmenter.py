@@ -12,15 +12,16 @@ from pyg_spectral.arguments import check_counts
 from pyg_spectral.models.base import Model
 from pyg_spectral.models.sm3d_encoder import SM3DEncoder
 from pyg_spectral.nn import EdgeRefinement, FeaturePropagation, PointMLP
-from pyg_spectral.ops.batching import check_index, check_points, ptr_to_batch
+from pyg_spectral.ops.batching import as_points, check_index
+from pyg_spectral.ops.capture import refuse_export
+from pyg_spectral.ops.clouds import Clouds
 from pyg_spectral.ops.neighbors import knn_interpolate
-from pyg_spectral.ops.order import canonical_frames, invert
+from pyg_spectral.ops.order import canonical_layout, invert
 from pyg_spectral.ops.sampling import farthest_points
 
 
-def _ragged(x: Tensor, pos: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    batch = torch.arange(pos.size(0), device=pos.device).repeat_interleave(pos.size(1))
-    return x.flatten(0, 1), pos.flatten(0, 1), batch
+def _ragged(x: Tensor, pos: Tensor) -> tuple[Tensor, Tensor, Clouds]:
+    return x.flatten(0, 1), pos.flatten(0, 1), Clouds.equal(pos.size(0), pos.size(1), pos.device)
 
 
 class _Level(nn.Module):
@@ -42,7 +43,8 @@ class _Level(nn.Module):
 
 
 class SM3DSegmenter(Model):
-    r"""Labels every point with an :class:`SM3DEncoder` and the decoder of *Point-BERT*.
+    r"""Labels every point with an :class:`SM3DEncoder` and the decoder of
+    `Point-BERT <https://arxiv.org/abs/2111.14819>`_.
 
     The decoder reads the first block and those that end each third of the encoder.
 
@@ -63,6 +65,13 @@ class SM3DSegmenter(Model):
         - **input:** features :math:`(N, F)` or :obj:`None`, coordinates :math:`(N, 3)`, batch
           vector :math:`(N)` *(optional)*, categories :math:`(B)` *(optional)*
         - **output:** logits :math:`(N, \textrm{classes})`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.models import SM3DSegmenter
+        >>> model = SM3DSegmenter(5, channels=24, depth=2, num_patches=16).eval()
+        >>> model(None, torch.rand(600, 3)).shape
+        torch.Size([600, 5])
     """
 
     def __init__(
@@ -86,7 +95,8 @@ class SM3DSegmenter(Model):
         depth, channels = len(self.encoder.blocks), self.encoder.channels
         self.taps = [1, math.ceil(depth / 3), math.ceil(2 * depth / 3), depth]
         self.levels = nn.ModuleList(_Level(channels, decoder_expand * channels) for _ in range(2))
-        skip = channels + 3 + self.encoder.patches.in_channels + num_categories
+        features = self.encoder.patches.in_channels
+        skip = -1 if features == -1 else channels + 3 + features + num_categories
         self.to_points = FeaturePropagation(channels, skip, [decoder_expand * channels, channels])
         self.num_features, self.head_hidden_size = channels, head_channels
         self.head = nn.Sequential(
@@ -109,23 +119,25 @@ class SM3DSegmenter(Model):
         category: Tensor | None = None,
     ) -> Tensor:
         """One vector :math:`(N, C)` for each point, which :obj:`head` turns into logits."""
-        tokens, centres = self.encoder.patches(x, pos, batch)
-        first, *taps, coarse = (t[:, 1:] for t in self.encoder.encode(tokens, centres, self.taps))
-        order, ptr, _ = canonical_frames(pos, batch, x)
-        pos, batch = check_points(pos)[order], ptr_to_batch(ptr, len(order))
-        sampled = farthest_points(pos, ptr, torch.full_like(ptr[1:], max(self.level_points)))
-        sampled, coarse_pos = pos[sampled].view(len(tokens), -1, 3), centres
+        refuse_export("SM3DSegmenter")
+        _, centres = grouped = self.encoder.patches.group(x, pos, batch)
+        first, *taps, coarse = self.encoder(x, pos, batch, grouped, self.taps)[:, :, 1:]
+        (order, ptr, _), (_, host, _) = canonical_layout(pos, batch, x)
+        pos, clouds = as_points(pos)[order], Clouds(ptr, host, len(order))
+        counts, on_host = (torch.full_like(p[1:], max(self.level_points)) for p in (ptr, host))
+        sampled = farthest_points(pos, ptr, counts, host=(host, on_host))
+        sampled, coarse_pos = pos[sampled].view(len(counts), -1, 3), centres
         for level, tap, size in zip(self.levels, reversed(taps), self.level_points, strict=True):
             coarse = level(tap, centres, coarse, coarse_pos, sampled[:, :size])
             coarse_pos = sampled[:, :size]
 
-        first, centres, centre_batch = _ragged(first, centres)
-        skip = [knn_interpolate(first, centres, pos, centre_batch, batch, eps=1e-8), pos]
-        skip.append(self._one_hot(category, len(tokens), first)[batch])
+        first, centres, centre_clouds = _ragged(first, centres)
+        skip = [knn_interpolate(first, centres, pos, centre_clouds, clouds, eps=1e-8), pos]
+        skip.append(self._one_hot(category, len(counts), first)[clouds.batch()])
         if x is not None:
             skip.append(x[order])
         joined = torch.cat([part.to(first.dtype) for part in skip], dim=1)
-        out = self.to_points(*_ragged(coarse, coarse_pos), joined, pos, batch)
+        out = self.to_points(*_ragged(coarse, coarse_pos), joined, pos, clouds)
         return out.index_select(0, invert(order))
 
     def forward(

@@ -33,6 +33,13 @@ class STSMixerClassifier(Model):
         - **input:** features :math:`(N, F)` or :obj:`None`, coordinates :math:`(N, 3)`, frame
           numbers :math:`(N)`, batch vector :math:`(N)` *(optional)*
         - **output:** logits :math:`(B, \textrm{classes})`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.models import STSMixerClassifier
+        >>> pos, time = torch.rand(800, 3), torch.arange(800) // 200
+        >>> STSMixerClassifier(20, channels=16)(None, pos, time).shape
+        torch.Size([1, 20])
     """
 
     def __init__(
@@ -60,17 +67,17 @@ class STSMixerClassifier(Model):
             self.new_classifier(num_classes),
         )
 
+    def _anchor_counts(self, ptr: Tensor, video_ptr: Tensor) -> Tensor:
+        frames = torch.arange(ptr.numel() - 1, device=ptr.device)
+        rank = frames - video_ptr[ptr_to_batch(video_ptr, len(frames))]
+        return (rank % self.temporal_stride == 0) * self.num_anchors
+
     def forward_features(
         self, x: Tensor | None, pos: Tensor, time: Tensor, batch: Tensor | None = None
     ) -> Tensor:
         """One vector for each video, which :obj:`head` turns into logits."""
         videos, _ = canonical_videos(x, pos, time, batch, self.conv.in_channels)
-        frames = videos.ptr.numel() - 1
-        first = videos.video_ptr[ptr_to_batch(videos.video_ptr, frames)]
-        is_anchor_frame = (
-            torch.arange(frames, device=pos.device) - first
-        ) % self.temporal_stride == 0
-        anchors = downsample(self.conv, videos, is_anchor_frame * self.num_anchors)
+        anchors = downsample(self.conv, videos, self._anchor_counts)
         tokens = self.encoder(anchors.x, anchors.pos, anchors.frame(), anchors.batch())
         return segment_max(tokens, anchors.ptr[anchors.video_ptr])
 

@@ -1,13 +1,17 @@
 """The spectral blocks that both STS-Mixer models share."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from pyg_spectral.arguments import check_counts
 from pyg_spectral.models.base import Model
 from pyg_spectral.nn import STSMixerBlock
+from pyg_spectral.ops.batching import batch_to_ptr
+from pyg_spectral.ops.capture import refuse_export, uncompiled, untransformed
+from pyg_spectral.ops.clouds import Clouds, checked_clouds, to_host
 from pyg_spectral.spectral.bands import band_split, check_cuts
 
 
@@ -32,6 +36,13 @@ class STSMixerEncoder(Model):
         - **input:** features :math:`(N, C)`, coordinates :math:`(N, 3)`, frame numbers
           :math:`(N)`, batch vector :math:`(N)` *(optional)*
         - **output:** features :math:`(N, \textrm{bands} \cdot C)`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.models import STSMixerEncoder
+        >>> pos, time = torch.rand(128, 3), torch.arange(128) // 32
+        >>> STSMixerEncoder(16)(torch.randn(128, 16), pos, time).shape
+        torch.Size([128, 48])
     """
 
     def __init__(
@@ -60,14 +71,31 @@ class STSMixerEncoder(Model):
         self.num_features = self.head_hidden_size = self.out_channels
         self.head = self.new_classifier(0)
 
+    def _split(self, pos: Tensor, batch: Tensor | None, time: Tensor) -> Tensor:
+        return band_split(pos, batch, self.k, self.cuts, time)[:, self.bands]
+
+    @uncompiled
+    def _band_coordinates(
+        self, pos: Tensor, time: Tensor, batch: Tensor | None
+    ) -> tuple[Tensor, Clouds]:
+        """Eigenvectors are found on the CPU, so all the work goes there and back in one trip."""
+        refuse_export("the STS-Mixer models")
+        if not self.spectral:
+            return pos[:, None].expand(-1, len(self.bands), -1), checked_clouds(pos, batch)[1]
+        points, videos, frames = to_host(pos, batch, time)
+        pos_bands = untransformed(self._split, points, videos, frames).to(pos.device)
+        if batch is None:
+            return pos_bands, Clouds.whole(pos)
+        host = batch_to_ptr(videos, points)
+        ptr = torch.searchsorted(batch.contiguous(), torch.arange(len(host), device=batch.device))
+        return pos_bands, Clouds(ptr, host, len(pos), None, batch)
+
     def forward_features(
         self, x: Tensor, pos: Tensor, time: Tensor, batch: Tensor | None = None
     ) -> Tensor:
-        if self.spectral:
-            pos_bands = band_split(pos, batch, self.k, self.cuts, time)[:, self.bands]
-        else:
-            pos_bands = pos[:, None].expand(-1, len(self.bands), -1)
-        geometry = cast(STSMixerBlock, self.blocks[0]).attention.geometry(pos_bands, batch)
+        pos_bands, clouds = self._band_coordinates(pos, time, batch)
+        build: Any = getattr(self.blocks[0], "geometry", None)
+        geometry = build and build(pos_bands, clouds)
         x = x.repeat(1, len(self.bands))
         for block in self.blocks:
             x = block(x, pos_bands, batch, geometry)

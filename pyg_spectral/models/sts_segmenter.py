@@ -1,6 +1,7 @@
 """STS-Mixer for 4D semantic segmentation."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, cast
 
 from torch import Tensor, nn
@@ -13,6 +14,10 @@ from pyg_spectral.nn import FeaturePropagation, Linear, P4DConv
 from pyg_spectral.ops.order import invert
 
 _STAGES = (32, 64, 128), (128, 128, 256), (256, 256, 512), (512, 512, 1024)
+
+
+def _one_in(stride: int, ptr: Tensor, video_ptr: Tensor) -> Tensor:
+    return (ptr.diff() // stride).clamp(min=1)
 
 
 class STSMixerSegmenter(Model):
@@ -37,6 +42,13 @@ class STSMixerSegmenter(Model):
         - **input:** features :math:`(N, F)` or :obj:`None`, coordinates :math:`(N, 3)`, frame
           numbers :math:`(N)`, batch vector :math:`(N)` *(optional)*
         - **output:** logits :math:`(N, \textrm{classes})`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.models import STSMixerSegmenter
+        >>> pos, time = torch.rand(800, 3), torch.arange(800) // 200
+        >>> STSMixerSegmenter(12, channels=16).eval()(None, pos, time).shape
+        torch.Size([800, 12])
     """
 
     def __init__(
@@ -56,7 +68,7 @@ class STSMixerSegmenter(Model):
             raise ValueError("Give as many strides, kernel sizes and decoder widths as stages")
         for stride in strides:
             check_counts(strides=stride)
-        self.in_channels, self.strides = in_channels, tuple(strides)
+        self.strides = tuple(strides)
         widths = [in_channels, *(stage[-1] for stage in stage_channels)]
         self.down = nn.ModuleList(
             P4DConv(widths[i], stage, radius * 2**i, max_neighbors, kernel_sizes[i], "sum")
@@ -75,6 +87,10 @@ class STSMixerSegmenter(Model):
         self.num_features = self.head_hidden_size = decoder_channels[-1]
         self.head = self.new_classifier(num_classes)
 
+    @property
+    def in_channels(self) -> int:
+        return cast(P4DConv, self.down[0]).in_channels
+
     def forward_features(
         self, x: Tensor | None, pos: Tensor, time: Tensor, batch: Tensor | None = None
     ) -> Tensor:
@@ -83,13 +99,11 @@ class STSMixerSegmenter(Model):
         finer = []
         for conv, stride in zip(self.down, self.strides, strict=True):
             finer.append(coarse)
-            coarse = downsample(
-                cast(P4DConv, conv), coarse, (coarse.ptr.diff() // stride).clamp(min=1)
-            )
+            coarse = downsample(cast(P4DConv, conv), coarse, partial(_one_in, stride))
         out = self.encoder(self.lin_in(coarse.x), coarse.pos, coarse.frame(), coarse.batch())
         out = self.lin_out(out)
         for propagate, fine in zip(self.up, reversed(finer), strict=True):
-            out = propagate(out, coarse.pos, coarse.frame(), fine.x, fine.pos, fine.frame())
+            out = propagate(out, coarse.pos, coarse.frames(), fine.x, fine.pos, fine.frames())
             coarse = fine
         return out.index_select(0, invert(order))
 

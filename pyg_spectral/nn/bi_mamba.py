@@ -5,9 +5,11 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.nn.inits import reset
 
+from pyg_spectral.nn.layer import Layer, is_plain, lazy_widths
 from pyg_spectral.nn.linear import Linear
-from pyg_spectral.ops.conv import token_conv
+from pyg_spectral.nn.sequence_conv import convolve
 from pyg_spectral.ops.dispatch import precise
 from pyg_spectral.ops.linear import linear
 from pyg_spectral.ops.scan import selective_scan
@@ -19,6 +21,7 @@ class SelectiveSSM(nn.Module):
     def __init__(self, channels: int, state_size: int, rank: int, kernel_size: int) -> None:
         super().__init__()
         self.sizes = [rank, state_size, state_size]
+        self.padding = (kernel_size - 1) // 2, kernel_size // 2
         self.conv = nn.Conv1d(channels, channels, kernel_size, groups=channels)
         self.lin_select = Linear(channels, sum(self.sizes), bias=False)
         self.lin_step = Linear(rank, channels)
@@ -27,8 +30,8 @@ class SelectiveSSM(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        self.conv.reset_parameters()
-        self.lin_select.reset_parameters()
+        reset(self.conv)
+        reset(self.lin_select)
         self.reset_dynamics()
 
     @torch.no_grad()
@@ -41,15 +44,19 @@ class SelectiveSSM(nn.Module):
         self.skip.fill_(1)
 
     def forward(self, x: Tensor, gate: Tensor) -> Tensor:
-        u = token_conv(x, self.conv.weight, self.conv.bias, silu=True).flatten(2)
+        u = convolve(self.conv, x, self.padding, silu=True).flatten(2)
         step, B, C = self.lin_select(u).split(self.sizes, dim=2)
-        delta, A = linear(step, self.lin_step.weight), -precise(self.log_rates).exp()
-        bias = self.lin_step.bias
+        if is_plain(self.lin_step, Linear):  # The scan adds the bias, in full precision.
+            delta, bias = linear(step, self.lin_step.weight), self.lin_step.bias
+        else:
+            delta, bias = self.lin_step(step), None
+        A = -precise(self.log_rates).exp()
         return selective_scan(u.mT, delta.mT, A, B.mT, C.mT, self.skip, gate.mT, bias, True).mT
 
 
-class BiMamba(nn.Module):
-    r"""The bidirectional state space mixer of *Mamba3D*, as SM3D uses it.
+class BiMamba(Layer):
+    r"""The bidirectional state space mixer of `Mamba3D <https://arxiv.org/abs/2404.14966>`_, as
+    SM3D uses it.
 
     .. math::
         \mathbf{W}_o (\textrm{SSM}_F(\mathbf{x}) \odot \textrm{SiLU}(\mathbf{z}) +
@@ -67,12 +74,20 @@ class BiMamba(nn.Module):
     Shapes:
         - **input:** tokens :math:`(B, L, C)`, a function applied to :math:`\mathbf{x}` *(optional)*
         - **output:** tokens :math:`(B, L, C)`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.nn import BiMamba
+        >>> BiMamba(16)(torch.randn(2, 50, 16)).shape
+        torch.Size([2, 50, 16])
     """
 
+    @lazy_widths(channels=lambda shape, _: shape("lin_x.weight")[1])
     def __init__(
         self, channels: int, state_size: int = 16, expand: int = 2, kernel_size: int = 4
     ) -> None:
         super().__init__()
+        self.channels = self.in_channels = self.out_channels = channels
         inner, rank = expand * channels, math.ceil(channels / 16)
         self.lin_x = Linear(channels, inner, bias=False)
         self.lin_z = Linear(channels, inner, bias=False)
@@ -80,13 +95,10 @@ class BiMamba(nn.Module):
         self.ssm_z = SelectiveSSM(inner, state_size, rank, kernel_size)
         self.lin_out = Linear(inner, channels, bias=False)
 
-    def reset_parameters(self) -> None:
-        for child in self.lin_x, self.lin_z, self.ssm_x, self.ssm_z, self.lin_out:
-            child.reset_parameters()
-
     def forward(self, tokens: Tensor, refine: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         if tokens.dim() != 3:
             raise ValueError(f"Expected tokens [batch, length, channels], got {list(tokens.shape)}")
+        self.settle_widths(channels=tokens.size(2))
         x, z = self.lin_x(tokens), self.lin_z(tokens)
         if refine is not None:
             x = refine(x)

@@ -1,6 +1,6 @@
 """What the message-passing layers share: graphs from the caller or from coordinates."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from scipy.sparse.csgraph import connected_components
@@ -8,46 +8,75 @@ from torch import Tensor
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import OptTensor
 
-from pyg_spectral.arguments import check_choice
-from pyg_spectral.ops.batching import batch_to_ptr
+from pyg_spectral.nn.layer import Layer
+from pyg_spectral.nn.sharing import Provenance
+from pyg_spectral.ops.capture import exportable, indices, transforming, unknown_size, untransformed
+from pyg_spectral.ops.clouds import Clouds
 from pyg_spectral.ops.graph import Neighborhoods, edge_list, sparse_pattern
 from pyg_spectral.ops.neighbors import own_table
-from pyg_spectral.ops.order import canonical_frames, invert
+from pyg_spectral.ops.order import invert, order_within
 from pyg_spectral.spectral.fourier import check_graphs_apart
 
 DISTANCE_FLOOR = 1e-6
 
+_STEPS = "message", "aggregate", "update"
 
-class GeometricConv(MessagePassing):
+
+class GeometricConv(Layer, MessagePassing):
     """A layer that derives its edge weights from coordinates.
 
     ``geometry`` computes all that depends on the coordinates and the graph alone. ``forward`` calls
-    it unless it is given the result, which layers with equal settings can share.
+    it unless it is given the result, which layers with equal ``geometry_settings`` can share.
     """
 
+    geometry_settings: tuple[str, ...] = ()
+    _own_steps: tuple = ()
+    _geometry_kind = ""
+
+    if TYPE_CHECKING:  # PyG's members are not typed.
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        is_ours = cls.__module__.startswith("pyg_spectral.")
+        if is_ours or "propagate" in vars(cls):
+            cls._own_steps = tuple(getattr(cls, step) if is_ours else None for step in _STEPS)
+        if is_ours or {"geometry", "spectrum"} & set(vars(cls)):
+            cls._geometry_kind = cls.__qualname__
+
     def __init__(self, **kwargs: Any) -> None:
-        # Edges are turned to face their targets when the geometry is built.
-        self.edge_flow = kwargs.pop("flow", "source_to_target")
-        check_choice("flow", self.edge_flow, ("source_to_target", "target_to_source"))
         super().__init__(node_dim=0, **kwargs)
         self.shown: tuple[str, ...] = ()
 
-    def given_graph(
-        self, edge_index: Any, pos: Tensor, batch: Tensor | None, loops: str
-    ) -> Neighborhoods:
-        edges = edge_list(edge_index, pos.size(0), self.edge_flow)
-        batch_to_ptr(batch, pos)
-        check_graphs_apart(edges, batch)
-        return Neighborhoods.of_edges(edges, pos.size(0), loops)
+    def given_graph(self, edge_index: Any, clouds: Clouds, loops: str) -> Neighborhoods:
+        found = _sorted_edges(edge_index, clouds.vector, clouds.rows, self.flow, loops)
+        return Neighborhoods._make([*found, None])
 
-    def shared_or_new(self, geometry: Any, pos: Tensor, *arguments: Any) -> Any:
-        """The kernels trust a geometry's indices, so one made for other points is refused."""
+    def _settings(self) -> tuple:
+        return self._geometry_kind, self.flow, *[getattr(self, n) for n in self.geometry_settings]
+
+    def provenance(self, **arguments: Any) -> Provenance:
+        return Provenance.of(self._settings(), **arguments)
+
+    def fits(self, geometry: Any) -> bool:
+        """Whether a geometry was made by a layer of this kind with the same settings."""
+        return hasattr(geometry, "made_from") and geometry.made_from.settings == self._settings()
+
+    def shared_or_new(
+        self, geometry: Any, pos: Tensor, edge_index: Any, batch: Any, x: Any = None, **rest: Any
+    ) -> Any:
+        """The kernels trust a geometry's indices, so one made for anything else is refused."""
         if geometry is None:
-            return self.geometry(pos, *arguments)
-        if geometry.num_nodes != pos.size(0):
+            if transforming() and len(pos.detach().unique(dim=0)) == len(pos):
+                x = None  # It breaks no tie here, and vmap may be mapping over it.
+            return self.geometry(pos, edge_index, batch, x, **rest)
+        if not self.fits(geometry):
             raise ValueError(
-                f"'geometry' was made for {geometry.num_nodes} points, not {pos.size(0)}"
+                f"'geometry' was not made by a {self._geometry_kind} with this one's "
+                f"{', '.join(('flow', *self.geometry_settings))}"
             )
+        geometry.made_from.check(pos=pos, edge_index=edge_index, batch=batch, **rest)
         return geometry
 
     @property
@@ -63,6 +92,33 @@ class GeometricConv(MessagePassing):
             or self._aggregate_forward_hooks
         )
 
+    @property
+    def under_graph_mask(self) -> bool:
+        """``GraphMaskExplainer`` replaces a method, and sizes its gates by the layer's widths."""
+        return "explain_message" in self.__dict__
+
+    @property
+    def messages_are_stock(self) -> bool:
+        """Whether nothing watches or overrides message passing, so that a kernel may do it."""
+        return not self.messages_are_watched and all(
+            getattr(type(self), step) is own and step not in self.__dict__
+            for step, own in zip(_STEPS, self._own_steps, strict=True)
+        )
+
+    def listing(self, graph: Neighborhoods) -> OptTensor:
+        """The order in which to pass messages, if not by target.
+
+        Explainers and hooks expect the caller's edges in the caller's order, then any added loops.
+        """
+        if graph.edge_id is None or not self.messages_are_watched:
+            return None
+        return graph.edge_id.masked_fill(graph.edge_id < 0, 1 << 62).argsort(stable=True)
+
+    def edges(self, graph: Neighborhoods, order: OptTensor) -> Tensor:
+        """The edge list for ``propagate``."""
+        ends = [listed(graph.source, order), listed(graph.target, order)]
+        return torch.stack(ends if self.flow == "source_to_target" else ends[::-1])
+
     def explain_message(self, inputs: Tensor, edge_id: OptTensor) -> Tensor:
         """Masks the caller's edges. Those that the layer made itself pass unchanged."""
         if edge_id is None:
@@ -72,23 +128,58 @@ class GeometricConv(MessagePassing):
         return inputs * mask.view(-1, *[1] * (inputs.dim() - 1))
 
     def __repr__(self) -> str:
-        settings = "".join(f", {name}={getattr(self, name)!r}" for name in self.shown)
-        return f"{super().__repr__()[:-1]}{settings})"
+        settings = "".join(f", {name}={getattr(self, name)!r}" for name in (*self.shown, "aggr"))
+        widths = getattr(self, "channels", None) or f"{self.in_channels}, {self.out_channels}"
+        return f"{type(self).__name__}({widths}{settings})"
 
 
-def nearest_graph(
-    pos: Tensor, batch: Tensor | None, x: Tensor | None, k: int, loops: str
-) -> Neighborhoods:
+def listed(values: Any, order: OptTensor) -> Any:
+    """Values for each edge, in the order of :meth:`GeometricConv.listing`."""
+    return values if values is None or order is None else values.index_select(0, order)
+
+
+def _graph_shapes(like: Tensor, nodes: int) -> list[Tensor]:
+    count = unknown_size()
+    return [indices(like, size) for size in (count, count, nodes + 1, count)]
+
+
+@exportable(lambda edge_index, batch, nodes, *rest: _graph_shapes(edge_index, nodes))
+def _sorted_edges(
+    edge_index: Tensor, batch: OptTensor, nodes: int, flow: str, loops: str
+) -> list[Tensor]:
+    edges = edge_list(edge_index, nodes, flow)
+    check_graphs_apart(edges, batch)
+    graph: Any = Neighborhoods.of_edges(edges, nodes, loops)
+    return list(graph[:4])
+
+
+def _nearest(pos: Tensor, clouds: Clouds, x: OptTensor, k: int, loops: str) -> Neighborhoods:
+    order, (smallest, longest) = order_within(pos, x, clouds.ptr, clouds.host), clouds.extremes()
+    table = own_table(pos.index_select(0, order), clouds.ptr, k + 1, longest=longest)
+    table = torch.cat([order, table.new_full((1,), -1)])[table.index_select(0, invert(order))]
+    return Neighborhoods.of_table(table, loops, full=smallest >= table.size(1))
+
+
+@exportable(lambda pos, *rest: _graph_shapes(pos, pos.size(0))[:3])
+def _nearest_edges(pos: Tensor, ptr: Tensor, x: OptTensor, k: int, loops: str) -> list[Tensor]:
+    return list(_nearest(pos, Clouds(ptr, ptr.cpu(), pos.size(0)), x, k, loops)[:3])
+
+
+def nearest_graph(pos: Tensor, clouds: Clouds, x: OptTensor, k: int, loops: str) -> Neighborhoods:
     """Links each point to ``k`` others. Ties ignore the points' order."""
-    order, ptr, _ = canonical_frames(pos, batch, x)
-    table = own_table(pos.index_select(0, order), ptr, k + 1).index_select(0, invert(order))
-    return Neighborhoods.of_table(torch.cat([order, table.new_full((1,), -1)])[table], loops)
+    if torch.compiler.is_exporting():
+        source, target, ptr = _nearest_edges(pos, clouds.ptr, x, k, loops)
+        return Neighborhoods(source, target, ptr)
+    return _nearest(pos, clouds, x, k, loops)
 
 
 def components(graph: Neighborhoods) -> Tensor:
     """Each node's connected component, whichever way the edges point."""
-    labels = connected_components(sparse_pattern(graph), connection="weak")[1]
-    return torch.from_numpy(labels).to(graph.ptr)
+
+    def label(graph: Neighborhoods) -> Tensor:
+        return torch.from_numpy(connected_components(sparse_pattern(graph), connection="weak")[1])
+
+    return untransformed(label, graph).to(graph.ptr)
 
 
 def pad_dimensions(pos: Tensor, pos_channels: int) -> Tensor:

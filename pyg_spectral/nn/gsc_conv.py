@@ -5,17 +5,22 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.utils import softmax
+from torch_geometric.nn.aggr import SoftmaxAggregation
 
 from pyg_spectral.arguments import check_choice, check_counts
 from pyg_spectral.nn.geometric import (
     DISTANCE_FLOOR,
     GeometricConv,
+    listed,
     nearest_graph,
     pairwise_distances,
 )
+from pyg_spectral.nn.layer import for_weights, is_plain, lazy_widths
 from pyg_spectral.nn.linear import Linear
-from pyg_spectral.ops.batching import check_features, check_points, equal_size_groups
+from pyg_spectral.nn.sharing import Provenance
+from pyg_spectral.ops.batching import check_features, equal_size_groups, width_of
+from pyg_spectral.ops.capture import exportable, indices, uncompiled, unknown_size
+from pyg_spectral.ops.clouds import Clouds, checked_clouds
 from pyg_spectral.ops.compensate import MEAN_SQUARE_FLOOR, STD_EPSILON, compensate_and_pool
 from pyg_spectral.ops.dispatch import has_kernel, precise
 from pyg_spectral.ops.graph import Neighborhoods
@@ -28,9 +33,11 @@ class GSCGeometry(NamedTuple):
     num_nodes: int
     graph: Neighborhoods  # Each node's own loop comes first.
     reach: Tensor  # Each edge's normalised length.
-    edges_by_size: list[Tensor]  # [neighbourhoods, n] edges, for one size n after another.
-    laplacians: Tensor  # Their n x n operators, flattened in that order.
+    laplacians: Tensor  # The n x n operators, flattened, for one size n after another.
     offsets: Tensor  # Where each node's operator starts.
+    made_from: Provenance
+    order: Tensor | None = None  # In ``message``: the order of the edges, if not by target.
+    half: int | None = None  # In ``message``: only the differences (0) or the centres (1).
 
 
 def _inverse_std(mean_square: Tensor) -> Tensor:
@@ -66,14 +73,25 @@ class GSCConv(GeometricConv):
             response. (default: :obj:`"sigmoid"`)
         normalize (bool): Standardise the differences and apply :math:`\gamma, \beta`.
             (default: :obj:`True`)
+        aggr (str or Aggregation): What pools :math:`\mathbf{F}_{ij}`. (default: :obj:`"softmax"`)
         **kwargs (optional): Arguments of :class:`~torch_geometric.nn.conv.MessagePassing`.
 
     Shapes:
         - **input:** features :math:`(N, C)`, edges :math:`(2, E)`, a sparse matrix or
           :obj:`None`, coordinates :math:`(N, D)`, batch vector :math:`(N)` *(optional)*
         - **output:** features :math:`(N, C)`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.nn import GSCConv
+        >>> x, pos = torch.randn(100, 16), torch.rand(100, 3)
+        >>> GSCConv(16)(x, None, pos).shape
+        torch.Size([100, 16])
     """
 
+    geometry_settings = "k", "operator", "weighting", "normalize"
+
+    @lazy_widths(channels=lambda shape, _: shape("lin.weight")[0])
     def __init__(
         self,
         channels: int,
@@ -82,14 +100,16 @@ class GSCConv(GeometricConv):
         weighting: str = "gaussian",
         gate: str = "sigmoid",
         normalize: bool = True,
+        aggr: Any = "softmax",
         **kwargs: Any,
     ) -> None:
-        super().__init__(aggr="sum", **kwargs)
+        super().__init__(aggr=aggr, **kwargs)
         check_counts(channels=channels, k=k)
         check_choice("operator", operator, ("laplacian", "identity", "lowpass", None))
         check_choice("weighting", weighting, ("gaussian", "uniform"))
         check_choice("gate", gate, ("sigmoid", "product"))
-        self.channels, self.k, self.normalize = channels, k, normalize
+        self.channels = self.in_channels = self.out_channels = channels
+        self.k, self.normalize = k, normalize
         self.operator, self.weighting, self.gate = operator, weighting, gate
         self.shown = "k", "operator", "weighting", "gate", "normalize"
 
@@ -109,65 +129,39 @@ class GSCConv(GeometricConv):
         else:
             self.register_buffer(name, torch.empty(shape), persistent=False)
 
-    def reset_parameters(self) -> None:
-        super().reset_parameters()
+    def reset_own_parameters(self) -> None:
         for ones in self.gamma, self.gate_weight, self.sigma:
             nn.init.ones_(ones)
         nn.init.zeros_(self.beta)
         nn.init.zeros_(self.gate_bias)
         nn.init.constant_(self.alpha, 0.0 if self.operator is None else 0.1)
-        self.norm.reset_parameters()
-        self.lin.reset_parameters()
 
-    def _local_operators(self, pos: Tensor) -> Tensor:
-        identity = torch.eye(pos.size(1), dtype=pos.dtype, device=pos.device)
-        weights = (1 - identity).expand(pos.size(0), -1, -1)
-        if self.weighting == "gaussian":
-            distances = pairwise_distances(pos)
-            sigma = distances.mean(dim=(1, 2), keepdim=True).clamp(min=DISTANCE_FLOOR)
-            weights = weights * torch.exp(-0.5 * (distances / sigma).square())
-        degree = weights.sum(dim=2, keepdim=True).clamp(min=DISTANCE_FLOOR)
-        if self.operator == "lowpass":
-            return weights / degree
-        if self.operator == "laplacian":
-            return identity - degree.rsqrt() * weights * degree.rsqrt().mT
-        return identity.expand_as(weights)
-
-    @torch.compiler.disable
+    @uncompiled
     def geometry(
         self,
         pos: Tensor,
         edge_index: Any = None,
-        batch: Tensor | None = None,
+        batch: Tensor | Clouds | None = None,
         x: Tensor | None = None,
     ) -> GSCGeometry:
         """The neighbourhoods and their Laplacians. ``x`` only tells coincident points apart."""
-        pos = check_points(pos)
+        points, clouds = checked_clouds(pos, batch)
         if edge_index is None:
-            graph = nearest_graph(pos, batch, x, self.k - 1, loops="first")
+            graph = nearest_graph(points, clouds, x, self.k - 1, loops="first")
         else:
-            graph = self.given_graph(edge_index, pos, batch, loops="first")
-        groups = list(equal_size_groups(graph.ptr))
-        if groups and groups[-1][1].size(1) > MAX_NEIGHBORHOOD:
-            raise ValueError(
-                f"GSCConv compares all pairs of a node's neighbours, so it takes degrees below "
-                f"{MAX_NEIGHBORHOOD:,}; one node has {groups[-1][1].size(1) - 1:,}"
-            )
-        relative = torch.sub(*graph.ends(pos, pos))
+            graph = self.given_graph(edge_index, clouds, loops="first")
+        relative = torch.sub(*graph.ends(points, points))
         reach = relative.norm(dim=1)
         if self.normalize:
             reach = reach * _inverse_std(graph.mean(reach.square()) / pos.size(1))
-        laplacians = pos.new_empty(sum(edges.numel() * edges.size(1) for _, edges in groups))
-        offsets, start = graph.ptr.new_empty(pos.size(0)), 0
-        for nodes, edges in groups:
-            local = relative.index_select(0, edges.flatten()).view(*edges.shape, -1)
-            stop = start + edges.numel() * edges.size(1)
-            laplacians[start:stop] = self._local_operators(local).flatten()
-            offsets[nodes] = torch.arange(start, stop, edges.size(1) ** 2, device=pos.device)
-            start = stop
-        return GSCGeometry(
-            pos.size(0), graph, reach, [edges for _, edges in groups], laplacians, offsets
-        )
+        laplacians, offsets = _local_laplacians(relative, graph.ptr, graph.degree, self.operator, self.weighting)
+        made_from = self.provenance(pos=pos, edge_index=edge_index, batch=batch)
+        return GSCGeometry(pos.size(0), graph, reach, laplacians, offsets, made_from)
+
+    def _fuses(self) -> bool:
+        pool = self.aggr_module
+        is_softmax = is_plain(pool, SoftmaxAggregation) and not (pool.learn or pool.semi_grad)
+        return is_softmax and pool.t == 1 and self.messages_are_stock
 
     def forward(
         self,
@@ -177,29 +171,38 @@ class GSCConv(GeometricConv):
         batch: Tensor | None = None,
         geometry: GSCGeometry | None = None,
     ) -> Tensor:
+        self.settle_widths(channels=width_of(x))
         check_features(x, pos, self.channels)
         shared = self.shared_or_new(geometry, pos, edge_index, batch, x)
         graph, values = shared.graph, precise(x)
         injection = (self.alpha * self.geometric_weights(shared)).to(values.dtype)
-        if x.size(0) == 0:
+        if not torch.compiler.is_exporting() and x.size(0) == 0:
             pooled = torch.cat([values, values], dim=1)
-        elif has_kernel(x) and not (self.messages_are_watched or shared.laplacians.requires_grad):
+        elif has_kernel(x) and self._fuses() and not shared.laplacians.requires_grad:
             weights = torch.stack([self.gamma, self.beta, self.gate_weight, self.gate_bias])
             pooled = compensate_and_pool(
                 *(values, weights.to(values.dtype).view(4, 2, -1), injection),
                 *(shared.laplacians.to(values.dtype), shared.offsets, graph.source, graph.ptr),
-                *(self.normalize, self.gate == "product", shared.edges_by_size[-1].size(1)),
+                *(self.normalize, self.gate == "product"),
             )
+        elif self.under_graph_mask:
+            # It wants messages as wide as the output, and explains the last that it sees.
+            centres, differences = (self._pool(values, injection, shared, h) for h in (1, 0))
+            pooled = torch.cat([differences, centres], dim=1)
         else:
-            # propagate_type: (x: Tensor, injection: Tensor, geometry: Any, edge_id: OptTensor)
-            pooled = self.propagate(
-                graph.edge_index(),
-                x=values,
-                injection=injection,
-                geometry=shared,
-                edge_id=graph.edge_id,
-            )
-        return F.silu(self.lin(self.norm(pooled.to(self.norm.weight.dtype))))
+            pooled = self._pool(values, injection, shared, None)
+        return F.silu(self.lin(self.norm(for_weights(pooled, self))))
+
+    def _pool(self, x: Tensor, injection: Tensor, shared: GSCGeometry, half: int | None) -> Tensor:
+        order = self.listing(shared.graph)
+        # propagate_type: (x: Tensor, injection: Tensor, geometry: Any, edge_id: OptTensor)
+        return self.propagate(
+            self.edges(shared.graph, order),
+            x=x,
+            injection=listed(injection, order),
+            geometry=shared._replace(order=order, half=half),
+            edge_id=listed(shared.graph.edge_id, order),
+        )
 
     def geometric_weights(self, geometry: GSCGeometry) -> Tensor:
         """How much of each edge's high-frequency response is added back (Eq. 11)."""
@@ -207,32 +210,75 @@ class GSCConv(GeometricConv):
         return torch.exp(-geometry.reach / (self.sigma.abs() + STD_EPSILON))
 
     def message(self, x_i: Tensor, x_j: Tensor, injection: Tensor, geometry: Any) -> Tensor:
+        graph, order = geometry.graph, geometry.order
+        by_target = None if order is None else invert(order)
+        x_i, x_j = listed(x_i, by_target), listed(x_j, by_target)
         # Unmasked, a loop's two huge opposite gradients would drown a lone node's true one.
-        is_loop = geometry.graph.source == geometry.graph.target
-        difference = (x_j - x_i).masked_fill(is_loop[:, None], 0)
+        difference = (x_j - x_i).masked_fill((graph.source == graph.target)[:, None], 0)
         if self.normalize:
-            mean_square = geometry.graph.mean(difference.square().mean(dim=1))
+            mean_square = graph.mean(difference.square().mean(dim=1))
             difference = difference * _inverse_std(mean_square)[:, None]
         affine = torch.cat([difference, x_i], dim=1) * self.gamma + self.beta
-        response = _apply_laplacians(affine, geometry)
+        response = _apply_laplacians(affine, geometry.laplacians, graph.ptr, graph.degree)
         gated = torch.sigmoid(response * self.gate_weight + self.gate_bias)
         if self.gate == "product":
             gated = gated * response
-        return affine + injection[:, None] * gated
+        out = listed(affine, order) + injection[:, None] * listed(gated, order)
+        return out if geometry.half is None else out.chunk(2, dim=1)[geometry.half]
 
     def aggregate(self, inputs: Tensor, index: Tensor, dim_size: int) -> Tensor:
-        weights = softmax(inputs, index, num_nodes=dim_size)
-        return self.aggr_module(inputs * weights, index, dim_size=dim_size, dim=0)
+        return self.aggr_module(inputs, index, dim_size=dim_size, dim=0)
 
 
-def _apply_laplacians(messages: Tensor, geometry: GSCGeometry) -> Tensor:
-    groups = geometry.edges_by_size
-    operators = geometry.laplacians.to(messages.dtype).split(
-        [e.numel() * e.size(1) for e in groups]
-    )
-    order = torch.cat([edges.flatten() for edges in groups])
-    parts = messages.index_select(0, order).split([edges.numel() for edges in groups])
+def _operators(pos: Tensor, operator: str | None, weighting: str) -> Tensor:
+    identity = torch.eye(pos.size(1), dtype=pos.dtype, device=pos.device)
+    weights = (1 - identity).expand(pos.size(0), -1, -1)
+    if weighting == "gaussian":
+        distances = pairwise_distances(pos)
+        sigma = distances.mean(dim=(1, 2), keepdim=True).clamp(min=DISTANCE_FLOOR)
+        weights = weights * torch.exp(-0.5 * (distances / sigma).square())
+    degree = weights.sum(dim=2, keepdim=True).clamp(min=DISTANCE_FLOOR)
+    if operator == "lowpass":
+        return weights / degree
+    if operator == "laplacian":
+        return identity - degree.rsqrt() * weights * degree.rsqrt().mT
+    return identity.expand_as(weights)
+
+
+@exportable(lambda pos, ptr, *rest: [pos.new_empty(unknown_size()), indices(ptr, ptr.numel() - 1)])
+def _local_laplacians(
+    relative: Tensor, ptr: Tensor, degree: int | None, operator: str | None, weighting: str
+) -> list[Tensor]:
+    groups = list(equal_size_groups(ptr, size=degree))
+    if groups and groups[-1][1].size(1) > MAX_NEIGHBORHOOD:
+        raise ValueError(
+            f"GSCConv compares all pairs of a node's neighbours, so it takes degrees below "
+            f"{MAX_NEIGHBORHOOD:,}; one node has {groups[-1][1].size(1) - 1:,}"
+        )
+    laplacians = relative.new_empty(sum(edges.numel() * edges.size(1) for _, edges in groups))
+    offsets, start = ptr.new_empty(ptr.numel() - 1), 0
+    for nodes, edges in groups:
+        local = relative.index_select(0, edges.flatten()).view(*edges.shape, -1)
+        stop = start + edges.numel() * edges.size(1)
+        laplacians[start:stop] = _operators(local, operator, weighting).flatten()
+        offsets[nodes] = torch.arange(start, stop, edges.size(1) ** 2, device=ptr.device)
+        start = stop
+    return [laplacians, offsets]
+
+
+@exportable(lambda messages, *rest: messages.new_empty(messages.shape))
+def _apply_laplacians(
+    messages: Tensor, laplacians: Tensor, ptr: Tensor, degree: int | None
+) -> Tensor:
+    laplacians = laplacians.to(messages.dtype)
     with torch.autocast(messages.device.type, enabled=False):
+        if degree is not None:
+            local = messages.unflatten(0, (-1, degree))
+            return (laplacians.view(-1, degree, degree) @ local).flatten(0, 1)
+        groups = [edges for _, edges in equal_size_groups(ptr)]
+        operators = laplacians.split([edges.numel() * edges.size(1) for edges in groups])
+        order = torch.cat([edges.flatten() for edges in groups])
+        parts = messages.index_select(0, order).split([edges.numel() for edges in groups])
         responses = [
             (operator.view(*edges.shape, -1) @ part.view(*edges.shape, -1)).flatten(0, 1)
             for edges, operator, part in zip(groups, operators, parts, strict=True)

@@ -4,12 +4,17 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.nn.aggr import SumAggregation
 
 from pyg_spectral.arguments import check_choice, check_counts
-from pyg_spectral.nn.geometric import DISTANCE_FLOOR, GeometricConv, nearest_graph
+from pyg_spectral.nn.geometric import DISTANCE_FLOOR, GeometricConv, listed, nearest_graph
+from pyg_spectral.nn.layer import for_weights, is_plain
+from pyg_spectral.nn.sequence_conv import convolve
+from pyg_spectral.nn.sharing import Provenance
 from pyg_spectral.nn.spectral_gate import SpectralGate
-from pyg_spectral.ops.batching import Padding, batch_to_ptr, check_features, check_points
-from pyg_spectral.ops.conv import token_conv
+from pyg_spectral.ops.batching import Padding, check_features, width_of
+from pyg_spectral.ops.capture import uncompiled
+from pyg_spectral.ops.clouds import Clouds, checked_clouds
 from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum
 
 
@@ -25,6 +30,17 @@ class SCRGeometry(NamedTuple):
     diffusion: Diffusion | None
     sequences: Padding | None
     spectrum: Any  # What the subclass's spectral path needs.
+    made_from: Provenance
+
+
+def _diffusion(pos: Tensor, graph: Neighborhoods) -> Diffusion:
+    """A caller's self-loops keep their places in the graph, and weigh nothing."""
+    apart = (graph.source != graph.target).to(pos.dtype)
+    distance = torch.sub(*graph.ends(pos, pos)).norm(dim=1).clamp(min=DISTANCE_FLOOR) * apart
+    mean = graph.total(distance) / graph.total(apart).clamp(min=1)
+    weight = torch.exp(-0.5 * (distance / mean.clamp(min=DISTANCE_FLOOR)).square()) * apart
+    # The nearest neighbour alone weighs more than this floor.
+    return Diffusion(graph, weight / graph.total(weight).clamp(min=0.5))
 
 
 def _default_group_size(channels: int) -> int:
@@ -36,6 +52,7 @@ def _default_group_size(channels: int) -> int:
 class SCR(GeometricConv):
     """Gates a spatial path by a spectral one (Eq. 20 and 21). Subclasses give the spectral path."""
 
+    geometry_settings: tuple[str, ...] = "k", "spatial", "spectral"
     spectral_path_diffuses: bool
     convolves_groups: bool
 
@@ -49,15 +66,17 @@ class SCR(GeometricConv):
         sgnet: bool = True,
         group_size: int | None = None,
         gate_channels: int | None = None,
+        aggr: Any = "sum",
         **kwargs: Any,
     ) -> None:
-        super().__init__(aggr="sum", **kwargs)
+        super().__init__(aggr=aggr, **kwargs)
         check_counts(channels=channels, k=k)
         check_choice("spatial", spatial, ("graph", "sequence", None))
         self.group_size = group_size or _default_group_size(channels)
         if channels % self.group_size:
             raise ValueError(f"'group_size' {group_size} does not divide {channels} channels")
-        self.channels, self.k, self.spatial, self.shuffle = channels, k, spatial, shuffle
+        self.channels = self.in_channels = self.out_channels = channels
+        self.k, self.spatial, self.shuffle = k, spatial, shuffle
         self.spectral, self.sgnet = spectral, sgnet
         self.shown = "k", "spatial", "shuffle", "spectral", "sgnet", "group_size"
 
@@ -71,51 +90,50 @@ class SCR(GeometricConv):
             self.mix = nn.Parameter(torch.empty(3, channels))
         self.norm = nn.LayerNorm(channels)
 
-    def reset_parameters(self) -> None:
-        super().reset_parameters()
-        for child in self.children():
-            if hasattr(child, "reset_parameters"):
-                child.reset_parameters()
+    def reset_own_parameters(self) -> None:
         if self.spatial == "graph":
             nn.init.uniform_(self.mix, -(0.5**0.5), 0.5**0.5)
 
     def spectrum(
-        self, pos: Tensor, graph: Neighborhoods | None, batch: Tensor | None, x: Tensor | None
+        self, pos: Tensor, graph: Neighborhoods | None, clouds: Clouds, x: Tensor | None
     ) -> Any:
         raise NotImplementedError
 
     def spectral_path(self, x: Tensor, geometry: SCRGeometry) -> Tensor:
         raise NotImplementedError
 
-    @torch.compiler.disable
+    @uncompiled
     def geometry(
         self,
         pos: Tensor,
         edge_index: Any = None,
-        batch: Tensor | None = None,
+        batch: Tensor | Clouds | None = None,
         x: Tensor | None = None,
     ) -> SCRGeometry:
         """The graph's weights and spectrum. ``x`` only tells coincident points apart."""
-        pos = check_points(pos)
-        given = None if edge_index is None else self.given_graph(edge_index, pos, batch, "drop")
-        spectrum = self.spectrum(pos, given, batch, x) if self.spectral else None
-        diffusion = sequences = None
+        points, clouds = checked_clouds(pos, batch)
+        given = None if edge_index is None else self.given_graph(edge_index, clouds, "keep")
+        spectrum = self.spectrum(points, given, clouds, x) if self.spectral else None
+        diffusion = None
         if self.spatial == "graph" or (self.spectral and self.spectral_path_diffuses):
-            graph = given or nearest_graph(pos, batch, x, self.k, loops="drop")
-            distance = torch.sub(*graph.ends(pos, pos)).norm(dim=1).clamp(min=DISTANCE_FLOOR)
-            weight = torch.exp(-0.5 * (distance / graph.mean(distance)).square())
-            diffusion = Diffusion(graph, graph.normalize(weight))
-        if self.spatial == "sequence":
-            sequences = Padding.of(batch_to_ptr(batch, pos))
-        return SCRGeometry(pos.size(0), diffusion, sequences, spectrum)
+            diffusion = _diffusion(
+                points, given or nearest_graph(points, clouds, x, self.k, "drop")
+            )
+        sequences = clouds.padding() if self.spatial == "sequence" else None
+        made_from = self.provenance(pos=pos, edge_index=edge_index, batch=batch)
+        return SCRGeometry(pos.size(0), diffusion, sequences, spectrum, made_from)
 
     def diffuse(self, x: Tensor, diffusion: Any) -> Tensor:
         graph, weight = diffusion
-        if not self.messages_are_watched:
+        if self.messages_are_stock and is_plain(self.aggr_module, SumAggregation):
             return neighbor_sum(x, graph, weight)
+        order = self.listing(graph)
         # propagate_type: (x: Tensor, weight: Tensor, edge_id: OptTensor)
         return self.propagate(
-            graph.edge_index(), x=x, weight=weight.to(x.dtype), edge_id=graph.edge_id
+            self.edges(graph, order),
+            x=x,
+            weight=listed(weight, order).to(x.dtype),
+            edge_id=listed(graph.edge_id, order),
         )
 
     def message(self, x_j: Tensor, weight: Tensor) -> Tensor:
@@ -123,8 +141,7 @@ class SCR(GeometricConv):
 
     def spatial_path(self, x: Tensor, geometry: SCRGeometry) -> Tensor:
         if geometry.sequences is not None:
-            x = token_conv(geometry.sequences.pad(x), self.conv.weight, self.conv.bias)
-            x = geometry.sequences.unpad(x)
+            x = geometry.sequences.unpad(convolve(self.conv, geometry.sequences.pad(x)))
         elif self.spatial == "graph":
             own, neighbors, bias = self.mix
             x = bias.addcmul(own, x).addcmul(neighbors, self.diffuse(x, geometry.diffusion))
@@ -139,8 +156,9 @@ class SCR(GeometricConv):
         batch: Tensor | None = None,
         geometry: SCRGeometry | None = None,
     ) -> Tensor:
+        self.settle_widths(channels=width_of(x))
         check_features(x, pos, self.channels)
         shared = self.shared_or_new(geometry, pos, edge_index, batch, x)
         local = self.spatial_path(x, shared)
         out = x.addcmul(local, self.spectral_path(x, shared)) if self.spectral else x + local
-        return self.norm(out.to(self.norm.weight.dtype))
+        return self.norm(for_weights(out, self))

@@ -6,11 +6,24 @@ import torch
 from torch import Tensor, nn
 
 from pyg_spectral.nn.geometric import components
+from pyg_spectral.nn.layer import for_weights, lazy_widths
 from pyg_spectral.nn.scr import SCR, SCRGeometry
-from pyg_spectral.ops.batching import batch_to_ptr, ptr_to_batch
+from pyg_spectral.ops.batching import counts_to_ptr
+from pyg_spectral.ops.capture import exportable, indices, unknown_size
+from pyg_spectral.ops.clouds import Clouds
 from pyg_spectral.ops.dispatch import precise
 from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum
 from pyg_spectral.spectral.chebyshev import chebyshev_terms
+
+
+def _group_shapes(source: Tensor, target: Tensor, ptr: Tensor) -> list[Tensor]:
+    return [indices(ptr, ptr.numel() - 1), indices(ptr, unknown_size(2))]
+
+
+@exportable(_group_shapes)
+def _connected_groups(source: Tensor, target: Tensor, ptr: Tensor) -> list[Tensor]:
+    group = components(Neighborhoods(source, target, ptr))
+    return [group, counts_to_ptr(group.bincount())]
 
 
 class SCRChebConv(SCR):
@@ -38,17 +51,26 @@ class SCRChebConv(SCR):
         sgnet (bool): Use the gating network :math:`g`. (default: :obj:`True`)
         group_size (int, optional): Channels in a group. By default the divisor nearest to 6.
         gate_channels (int, optional): The hidden width of :math:`g`.
+        aggr (str or Aggregation): What gathers the weighted neighbours. (default: :obj:`"sum"`)
         **kwargs (optional): Arguments of :class:`~torch_geometric.nn.conv.MessagePassing`.
 
     Shapes:
         - **input:** features :math:`(N, C)`, edges :math:`(2, E)`, a sparse matrix or
           :obj:`None`, coordinates :math:`(N, D)`, batch vector :math:`(N)` *(optional)*
         - **output:** features :math:`(N, C)`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.nn import SCRChebConv
+        >>> x, pos = torch.randn(100, 16), torch.rand(100, 3)
+        >>> SCRChebConv(16)(x, None, pos).shape
+        torch.Size([100, 16])
     """
 
     spectral_path_diffuses = True
     convolves_groups = False
 
+    @lazy_widths(channels=lambda shape, _: shape("norm.weight")[0])
     def __init__(
         self, channels: int, k: int = 32, spatial: str | None = "graph", **kwargs: Any
     ) -> None:
@@ -57,19 +79,23 @@ class SCRChebConv(SCR):
             self.band_logits = nn.Parameter(torch.empty(3))
         self.reset_parameters()
 
-    def reset_parameters(self) -> None:
-        super().reset_parameters()
+    def reset_own_parameters(self) -> None:
+        super().reset_own_parameters()
         if self.spectral:
             nn.init.zeros_(self.band_logits)
 
     def spectrum(
-        self, pos: Tensor, graph: Neighborhoods | None, batch: Tensor | None, x: Tensor | None
+        self, pos: Tensor, graph: Neighborhoods | None, clouds: Clouds, x: Tensor | None
     ) -> tuple[Tensor, Neighborhoods, Tensor]:
         """Each node's group, and the graph and weights that average over the groups."""
         nodes = pos.size(0)
-        group = components(graph) if graph else ptr_to_batch(batch_to_ptr(batch, pos), nodes)
-        members = torch.stack([torch.arange(nodes, device=pos.device), group])
-        pooling = Neighborhoods.of_edges(members, int(group.max()) + 1 if nodes else 0)
+        if graph is None:
+            group = clouds.batch()
+            pooling = Neighborhoods(torch.arange(nodes, device=pos.device), group, clouds.ptr)
+        else:
+            group, ptr = _connected_groups(*graph[:3])
+            target, source = group.sort(stable=True)
+            pooling = Neighborhoods(source, target, ptr)
         return group, pooling, pooling.normalize(pos.new_ones(nodes))
 
     def bands(self, x: Tensor, geometry: SCRGeometry) -> tuple[Tensor, Tensor, Tensor]:
@@ -86,6 +112,6 @@ class SCRChebConv(SCR):
         return t0 - t1, -t1, t2 + t1
 
     def spectral_path(self, x: Tensor, geometry: SCRGeometry) -> Tensor:
-        low, mid, high = (self.gate(band) for band in self.bands(x, geometry))
+        low, mid, high = (self.gate(for_weights(band, self)) for band in self.bands(x, geometry))
         alpha = self.band_logits.softmax(dim=0)
         return (alpha[0] * low).addcmul(alpha[1], mid).addcmul(alpha[2], high)

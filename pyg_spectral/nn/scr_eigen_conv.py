@@ -7,12 +7,15 @@ from torch import Tensor
 
 from pyg_spectral.arguments import check_choice
 from pyg_spectral.nn.geometric import components, pairwise_distances
+from pyg_spectral.nn.layer import for_weights, lazy_widths
 from pyg_spectral.nn.scr import SCR, SCRGeometry
-from pyg_spectral.ops.batching import batch_to_ptr, equal_size_groups
+from pyg_spectral.ops.batching import counts_to_ptr, equal_size_groups
+from pyg_spectral.ops.capture import refuse_export, untransformed
+from pyg_spectral.ops.clouds import Clouds, to_host
 from pyg_spectral.ops.dispatch import precise
 from pyg_spectral.ops.eigh import eigh
 from pyg_spectral.ops.graph import Neighborhoods, sparse_pattern
-from pyg_spectral.ops.order import canonical_order, invert
+from pyg_spectral.ops.order import invert, order_within
 from pyg_spectral.spectral.eigen import check_dense_size, dense_blocks, settle
 
 
@@ -54,11 +57,20 @@ class SCREigenConv(SCR):
         - **input:** features :math:`(N, C)`, edges :math:`(2, E)`, a sparse matrix or
           :obj:`None`, coordinates :math:`(N, D)`, batch vector :math:`(N)` *(optional)*
         - **output:** features :math:`(N, C)`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.nn import SCREigenConv
+        >>> x, pos = torch.randn(100, 16), torch.rand(100, 3)
+        >>> SCREigenConv(16)(x, None, pos).shape
+        torch.Size([100, 16])
     """
 
+    geometry_settings = *SCR.geometry_settings, "basis"
     spectral_path_diffuses = False
     convolves_groups = True
 
+    @lazy_widths(channels=lambda shape, _: shape("norm.weight")[0])
     def __init__(
         self,
         channels: int,
@@ -90,18 +102,24 @@ class SCREigenConv(SCR):
         vectors = settle(*eigh(identity - scale * weights * scale.mT))
         return vectors[:, :, : max(1, size // 3)] if self.basis == "low" else vectors
 
-    @torch.no_grad()
     def spectrum(
-        self, pos: Tensor, graph: Neighborhoods | None, batch: Tensor | None, x: Tensor | None
+        self, pos: Tensor, graph: Neighborhoods | None, clouds: Clouds, x: Tensor | None
     ) -> Bases:
-        nodes = in_turn = torch.arange(pos.size(0), device=pos.device)
+        refuse_export("SCREigenConv or SM3D's variant 'L'")
+        x = None if x is None else x.detach()
+        return untransformed(self._bases, pos.detach(), graph, clouds.host, x)
+
+    def _bases(
+        self, pos: Tensor, graph: Neighborhoods | None, ptr: Tensor, x: Tensor | None
+    ) -> Bases:
+        nodes = in_turn = torch.arange(pos.size(0), device="cpu")
         if graph is not None:
-            batch, nodes = components(graph).sort(stable=True)
-            pattern = sparse_pattern(graph)
-        ptr = batch_to_ptr(batch, pos).cpu()
+            labels, nodes = components(graph).cpu().sort(stable=True)
+            ptr, pattern = counts_to_ptr(labels.bincount()), sparse_pattern(graph)
         check_dense_size(max(ptr.diff().tolist(), default=0), "SCRChebConv")
-        shuffle = canonical_order(pos[nodes], batch, None if x is None else x[nodes]).cpu()
-        nodes, place, points = nodes.cpu(), invert(shuffle), pos.cpu().double()
+        points, x = to_host(pos, x)
+        shuffle = order_within(points[nodes], None if x is None else x[nodes], ptr, ptr)
+        place, points = invert(shuffle), points.double()
         bases, listed = [], [nodes[:0]]
         for _, rows in equal_size_groups(ptr):
             members = nodes[shuffle[rows]]
@@ -110,8 +128,8 @@ class SCREigenConv(SCR):
             restored = vectors[torch.arange(len(rows))[:, None], place[rows] - rows[:, :1]]
             bases.append(restored.to(pos.device))
             listed.append(nodes[rows].flatten())
-        order = torch.cat(listed).to(pos.device)
-        return Bases(bases, None if order.equal(in_turn) else order)
+        order = torch.cat(listed)
+        return Bases(bases, None if order.equal(in_turn) else order.to(pos.device))
 
     def spectral_path(self, x: Tensor, geometry: SCRGeometry) -> Tensor:
         bases, order = geometry.spectrum
@@ -124,6 +142,8 @@ class SCREigenConv(SCR):
             for basis, part in zip(bases, parts, strict=False):
                 basis = basis.to(x.dtype)
                 coefficients = basis.mT @ part.unflatten(0, basis.shape[:2])
-                anchors.append((basis @ self.gate(coefficients)).flatten(0, 1))
+                anchors.append(
+                    (basis @ self.gate(for_weights(coefficients, self)).to(x.dtype)).flatten(0, 1)
+                )
         out = anchors[0] if len(anchors) == 1 else torch.cat(anchors or [x])
         return out if order is None else out.index_select(0, invert(order))

@@ -5,33 +5,35 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn.inits import reset
 
 from pyg_spectral.nn.bi_mamba import BiMamba
 from pyg_spectral.nn.gsc_conv import GSCConv
+from pyg_spectral.nn.layer import Layer, lazy_widths
 from pyg_spectral.nn.scr_eigen_conv import SCREigenConv
+from pyg_spectral.nn.sharing import Provenance, geometry_for, if_it_fits
+from pyg_spectral.ops.batching import check_points
+from pyg_spectral.ops.capture import uncompiled
+from pyg_spectral.ops.clouds import Clouds
 
 
 class BlockGeometry(NamedTuple):
     pos: Tensor
-    batch: Tensor
+    batch: Any
     gsc: Any
     scr: Any
+    made_from: Provenance
 
 
 def _on_patches(
-    layer: nn.Module, pos: Tensor, batch: Tensor, shared: Any, tokens: Tensor
+    layer: nn.Module, patches: int, pos: Tensor, batch: Tensor, shared: Any, tokens: Tensor
 ) -> Tensor:
     """Runs a graph layer over the patch tokens. The class tokens before them pass unchanged."""
-    patches = pos.size(0) // tokens.size(0)
     classes, x = tokens.split([tokens.size(1) - patches, patches], dim=1)
-    out = layer(
-        x.flatten(0, 1), None, pos, batch, **({} if shared is None else {"geometry": shared})
-    )
+    out = layer(x.flatten(0, 1), None, pos, batch, **if_it_fits(layer, shared))
     return torch.cat([classes, out.view(x.shape).to(tokens.dtype)], dim=1)
 
 
-class SM3DBlock(nn.Module):
+class SM3DBlock(Layer):
     r"""SM3D's encoder block (Eq. 4 and 5).
 
     .. math::
@@ -52,8 +54,15 @@ class SM3DBlock(nn.Module):
     Shapes:
         - **input:** tokens :math:`(B, L, C)`, and centres :math:`(B, P, 3)` of the last :math:`P`
         - **output:** tokens :math:`(B, L, C)`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.nn import SM3DBlock
+        >>> SM3DBlock(12)(torch.randn(2, 17, 12), torch.rand(2, 16, 3)).shape
+        torch.Size([2, 17, 12])
     """
 
+    @lazy_widths(channels=lambda shape, _: shape("mixer_norm.weight")[0])
     def __init__(
         self,
         channels: int,
@@ -65,6 +74,7 @@ class SM3DBlock(nn.Module):
         super().__init__()
         if not 0 <= drop_path < 1:
             raise ValueError(f"'drop_path' must lie in [0, 1), got {drop_path}")
+        self.channels = self.in_channels = self.out_channels = channels
         self.drop_path = drop_path
         gsc = GSCConv(channels) if gsc is True else gsc
         scr = SCREigenConv(2 * channels, spatial="sequence") if scr is True else scr
@@ -74,16 +84,15 @@ class SM3DBlock(nn.Module):
         self.scr = scr if isinstance(scr, nn.Module) else None
         self.mixer = BiMamba(channels, state_size)
 
-    def reset_parameters(self) -> None:
-        for child in self.children():
-            reset(child)
-
+    @uncompiled
     def geometry(self, centres: Tensor) -> BlockGeometry:
         """What the graph layers derive from the centres. Blocks of one kind can share it."""
-        pos = centres.flatten(0, 1)
-        batch = torch.arange(centres.size(0), device=pos.device).repeat_interleave(centres.size(1))
-        builders = (getattr(layer, "geometry", None) for layer in (self.gsc, self.scr))
-        return BlockGeometry(pos, batch, *(build and build(pos, None, batch) for build in builders))
+        pos, graph_layers = centres.flatten(0, 1), (self.gsc, self.scr)
+        if graph_layers != (None, None):
+            check_points(pos, "centres")
+        clouds = Clouds.equal(centres.size(0), centres.size(1), pos.device)
+        gsc, scr = (geometry_for(layer, pos, clouds) for layer in graph_layers)
+        return BlockGeometry(pos, clouds.vector, gsc, scr, Provenance.of((), centres=centres))
 
     def _add(self, tokens: Tensor, branch: Tensor) -> Tensor:
         if not (self.training and self.drop_path):
@@ -94,10 +103,18 @@ class SM3DBlock(nn.Module):
     def forward(
         self, tokens: Tensor, centres: Tensor, geometry: BlockGeometry | None = None
     ) -> Tensor:
-        pos, batch, for_gsc, for_scr = geometry or self.geometry(centres)
+        self.settle_widths(channels=tokens.size(-1))
+        if geometry is None:
+            geometry = self.geometry(centres)
+        elif isinstance(geometry, BlockGeometry):
+            geometry.made_from.check(centres=centres)
+        else:
+            raise ValueError("'geometry' was not made by an SM3DBlock")
+        patches = centres.size(1), geometry.pos, geometry.batch
         if self.gsc is not None:
-            tokens = self._add(
-                tokens, _on_patches(self.gsc, pos, batch, for_gsc, self.gsc_norm(tokens))
-            )
-        refine = None if self.scr is None else partial(_on_patches, self.scr, pos, batch, for_scr)
+            branch = _on_patches(self.gsc, *patches, geometry.gsc, self.gsc_norm(tokens))
+            tokens = self._add(tokens, branch)
+        refine = None
+        if self.scr is not None:
+            refine = partial(_on_patches, self.scr, *patches, geometry.scr)
         return self._add(tokens, self.mixer(self.mixer_norm(tokens), refine))

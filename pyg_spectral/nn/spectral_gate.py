@@ -1,40 +1,66 @@
 """SM3D's SGNet."""
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pyg_spectral.nn.layer import Layer, is_plain, lazy_widths
+from pyg_spectral.ops.cpu.gate import NORM_EPSILON
+from pyg_spectral.ops.dispatch import has_kernel
 from pyg_spectral.ops.gate import group_gate
 
 
-class SpectralGate(nn.Module):
+class SpectralGate(Layer):
     r"""SM3D's spectral gating network (Eq. 14), shared by all groups of adjacent channels.
 
     .. math::
         \textrm{sigmoid}(\mathbf{W}_2\, \textrm{SiLU}(\textrm{LN}(\mathbf{W}_1 \mathbf{x})))
 
     Args:
-        group_size (int): Channels in a group. (default: :obj:`6`)
+        group_size (int): Channels in a group, or :obj:`-1` for all those of the first call.
+            (default: :obj:`6`)
         hidden_channels (int, optional): By default half a group, and at least 3.
 
     Shapes:
         - **input:** :math:`(*, C)`, where the group size divides :math:`C`
         - **output:** gates :math:`(*, C)`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.nn import SpectralGate
+        >>> SpectralGate(group_size=6)(torch.randn(10, 24)).shape
+        torch.Size([10, 24])
     """
 
+    @lazy_widths(group_size=lambda shape, _: shape("squeeze.weight")[1])
     def __init__(self, group_size: int = 6, hidden_channels: int | None = None) -> None:
         super().__init__()
+        self.group_size = group_size
         hidden_channels = hidden_channels or max(3, group_size // 2)
         self.squeeze = nn.Linear(group_size, hidden_channels)
         self.norm = nn.LayerNorm(hidden_channels)
         self.expand = nn.Linear(hidden_channels, group_size)
 
-    def reset_parameters(self) -> None:
-        for layer in self.squeeze, self.norm, self.expand:
-            layer.reset_parameters()
+    @property
+    def in_channels(self) -> int:
+        return self.group_size
+
+    out_channels = in_channels
+
+    def _fuses(self) -> bool:
+        return (
+            is_plain(self.squeeze, nn.Linear)
+            and is_plain(self.norm, nn.LayerNorm)
+            and is_plain(self.expand, nn.Linear)
+            and self.norm.eps == NORM_EPSILON
+            and all(layer.bias is not None for layer in (self.squeeze, self.norm, self.expand))
+        )
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.size(-1) % self.squeeze.in_features:
-            raise ValueError(
-                f"Groups of {self.squeeze.in_features} do not divide {x.size(-1)} channels"
-            )
-        layers = self.squeeze, self.norm, self.expand
-        return group_gate(x, *(p for layer in layers for p in (layer.weight, layer.bias)))
+        self.settle_widths(group_size=x.size(-1))
+        if x.size(-1) % self.group_size:
+            raise ValueError(f"Groups of {self.group_size} do not divide {x.size(-1)} channels")
+        if has_kernel(x) and self._fuses():
+            layers = self.squeeze, self.norm, self.expand
+            return group_gate(x, *(p for layer in layers for p in (layer.weight, layer.bias)))
+        hidden = self.squeeze(x.unflatten(-1, (x.size(-1) // self.group_size, self.group_size)))
+        return self.expand(F.silu(self.norm(hidden))).sigmoid().flatten(-2)

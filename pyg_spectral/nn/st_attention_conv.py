@@ -6,18 +6,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn import Linear as LazyLinear
+from torch_geometric.nn.aggr import SumAggregation
 from torch_geometric.utils import softmax
 
-from pyg_spectral.nn.geometric import GeometricConv, pad_dimensions
+from pyg_spectral.nn.geometric import GeometricConv, listed, pad_dimensions
+from pyg_spectral.nn.layer import for_weights, is_plain, lazy_widths
 from pyg_spectral.nn.linear import Linear
+from pyg_spectral.nn.sharing import Provenance
 from pyg_spectral.ops.attention import displacement_attention
-from pyg_spectral.ops.batching import (
-    Padding,
-    batch_to_ptr,
-    check_features,
-    check_points,
-    ptr_to_batch,
-)
+from pyg_spectral.ops.batching import Padding, check_features, counts_to_ptr, ptr_to_batch, width_of
+from pyg_spectral.ops.capture import refuse_export, uncompiled
+from pyg_spectral.ops.clouds import Clouds, checked_clouds
 from pyg_spectral.ops.dispatch import precise
 from pyg_spectral.ops.graph import Neighborhoods
 from pyg_spectral.ops.segment import segment_mean
@@ -29,6 +28,18 @@ class STAttentionGeometry(NamedTuple):
     num_nodes: int
     links: Neighborhoods | Padding
     displacement: Tensor
+    made_from: Provenance
+
+
+@uncompiled
+def _all_pairs(sizes: Tensor, nodes: int) -> Neighborhoods:
+    refuse_export("the messages between all pairs of points")
+    starts = counts_to_ptr(sizes)
+    cloud = ptr_to_batch(starts, nodes)
+    ptr = counts_to_ptr(sizes[cloud])
+    target = ptr_to_batch(ptr, int(ptr[-1]))
+    rank = torch.arange(len(target), device=sizes.device) - ptr[target]
+    return Neighborhoods(starts[cloud[target]] + rank, target, ptr)
 
 
 class STAttentionConv(GeometricConv):
@@ -41,26 +52,45 @@ class STAttentionConv(GeometricConv):
         \mathbf{x}'_i &= \textrm{GELU}(\mathbf{W}_o \mathbf{o}_i + \mathbf{b})
 
     With no graph, :math:`j` runs over the whole cloud in one fused attention call. On a graph it
-    runs over the incoming edges, so a node attends to itself only through a self-loop.
+    runs over the incoming edges, so a node attends to itself only through a self-loop. Hooks
+    on messages, overrides and another :obj:`aggr` need a message for each pair, so with no graph
+    their memory grows with the square of a cloud's size.
 
     Args:
         channels (int): The width of the input and the output.
         heads (int, optional): By default as many as are 16 channels wide, or else one.
         pos_channels (int): The most dimensions that :obj:`pos` may have, or :obj:`-1` to take
             them from the first call. (default: :obj:`3`)
+        aggr (str or Aggregation): What gathers the weighted values. (default: :obj:`"sum"`)
         **kwargs (optional): Arguments of :class:`~torch_geometric.nn.conv.MessagePassing`.
 
     Shapes:
         - **input:** features :math:`(N, C)`, edges :math:`(2, E)`, a sparse matrix or
           :obj:`None`, coordinates :math:`(N, D)`, batch vector :math:`(N)` *(optional)*
         - **output:** features :math:`(N, C)`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.nn import STAttentionConv
+        >>> x, pos = torch.randn(100, 16), torch.rand(100, 3)
+        >>> STAttentionConv(16)(x, None, pos).shape
+        torch.Size([100, 16])
     """
 
+    geometry_settings = ("pos_channels",)
+
+    @lazy_widths(channels=lambda shape, _: shape("lin_out.weight")[0])
     def __init__(
-        self, channels: int, heads: int | None = None, pos_channels: int = 3, **kwargs: Any
+        self,
+        channels: int,
+        heads: int | None = None,
+        pos_channels: int = 3,
+        aggr: Any = "sum",
+        **kwargs: Any,
     ) -> None:
-        super().__init__(aggr="sum", **kwargs)
-        self.channels, self.pos_channels = channels, pos_channels
+        super().__init__(aggr=aggr, **kwargs)
+        self.channels = self.in_channels = self.out_channels = channels
+        self.pos_channels = pos_channels
         self.heads = heads or (1 if channels % 16 else channels // 16)
         if channels % self.heads:
             raise ValueError(f"{heads} heads do not divide {channels} channels")
@@ -70,29 +100,27 @@ class STAttentionConv(GeometricConv):
         self.lin_out = Linear(channels, channels)
         self.reset_parameters()
 
-    def reset_parameters(self) -> None:
-        super().reset_parameters()
-        for layer in self.lin_qkv, self.lin_pos, self.lin_out:
-            layer.reset_parameters()
-
-    @torch.compiler.disable
+    @uncompiled
     def geometry(
         self,
         pos: Tensor,
         edge_index: Any = None,
-        batch: Tensor | None = None,
+        batch: Tensor | Clouds | None = None,
         x: Tensor | None = None,
     ) -> STAttentionGeometry:
         """The displacements, taken in the coordinates' own precision."""
-        pos = check_points(pos)
+        points, clouds = checked_clouds(pos, batch)
         if self.pos_channels > 0:
-            pos = pad_dimensions(pos, self.pos_channels)
-        if edge_index is not None:
-            graph = self.given_graph(edge_index, pos, batch, loops="keep")
-            return STAttentionGeometry(pos.size(0), graph, torch.sub(*graph.ends(pos, pos)))
-        ptr = batch_to_ptr(batch, pos)
-        centroids = segment_mean(pos, ptr).index_select(0, ptr_to_batch(ptr, pos.size(0)))
-        return STAttentionGeometry(pos.size(0), Padding.of(ptr), pos - centroids)
+            points = pad_dimensions(points, self.pos_channels)
+        links: Neighborhoods | Padding
+        if edge_index is None:
+            links = clouds.padding()
+            displacement = points - segment_mean(points, clouds.ptr).index_select(0, clouds.batch())
+        else:
+            links = self.given_graph(edge_index, clouds, loops="keep")
+            displacement = torch.sub(*links.ends(points, points))
+        made_from = self.provenance(pos=pos, edge_index=edge_index, batch=batch)
+        return STAttentionGeometry(pos.size(0), links, displacement, made_from)
 
     def forward(
         self,
@@ -102,23 +130,29 @@ class STAttentionConv(GeometricConv):
         batch: Tensor | None = None,
         geometry: STAttentionGeometry | None = None,
     ) -> Tensor:
+        self.settle_widths(channels=width_of(x))
         check_features(x, pos, self.channels)
-        _, links, displacement = self.shared_or_new(geometry, pos, edge_index, batch)
+        _, links, displacement, _ = self.shared_or_new(geometry, pos, edge_index, batch)
+        fuses = self.messages_are_stock and is_plain(self.aggr_module, SumAggregation)
+        if isinstance(links, Padding) and not fuses:
+            links = _all_pairs(links.sizes, x.size(0))
+            displacement = torch.sub(*links.ends(displacement, displacement))
         qkv = self.lin_qkv(x).unflatten(1, (3, self.heads, -1))
-        shift = self.lin_pos(displacement.to(self.lin_out.weight.dtype))
+        shift = self.lin_pos(for_weights(displacement, self))
         if isinstance(links, Padding):
             out = displacement_attention(qkv, shift, links)
         else:
-            query, key, value = qkv.unbind(1)
-            # propagate_type: (query: Tensor, key: Tensor, value: Tensor, shift: Tensor,
+            (query, key, value), order = qkv.unbind(1), self.listing(links)
+            # propagate_type: (x: Tensor, query: Tensor, key: Tensor, value: Tensor, shift: Tensor,
             #                  edge_id: OptTensor)
             out = self.propagate(
-                links.edge_index(),
+                self.edges(links, order),
+                x=x,
                 query=query,
                 key=key,
                 value=value,
-                shift=shift,
-                edge_id=links.edge_id,
+                shift=listed(shift, order),
+                edge_id=listed(links.edge_id, order),
             )
         return F.gelu(self.lin_out(out.flatten(1).to(qkv.dtype)))
 
@@ -132,4 +166,5 @@ class STAttentionConv(GeometricConv):
         size_i: int,
     ) -> Tensor:
         scores = precise(query_i * key_j).sum(dim=-1) * query_i.size(-1) ** -0.5
-        return softmax(scores, index, num_nodes=size_i)[..., None] * (value_j + shift[:, None])
+        weights = softmax(scores, index, num_nodes=size_i)
+        return (weights[..., None] * (value_j + shift[:, None])).flatten(1)

@@ -1,15 +1,17 @@
 """One block of STS-Mixer."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from pyg_spectral.nn.frequency_aware_attention import FrequencyAwareAttention
 from pyg_spectral.nn.frequency_mixing_mlp import FrequencyMixingMLP
-from pyg_spectral.nn.st_attention_conv import STAttentionGeometry
+from pyg_spectral.nn.layer import Layer, lazy_widths
+from pyg_spectral.ops.clouds import Clouds
 
 
-class STSMixerBlock(nn.Module):
+class STSMixerBlock(Layer):
     r""":class:`FrequencyAwareAttention`, then :class:`FrequencyMixingMLP`.
 
     Args:
@@ -23,8 +25,16 @@ class STSMixerBlock(nn.Module):
         - **input:** features :math:`(N, \textrm{bands} \cdot C)`, coordinates
           :math:`(N, \textrm{bands}, 3)`, batch vector :math:`(N)` *(optional)*
         - **output:** features :math:`(N, \textrm{bands} \cdot C)`
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.nn import STSMixerBlock
+        >>> x, pos_bands = torch.randn(50, 48), torch.rand(50, 3, 3)
+        >>> STSMixerBlock(16, num_bands=3)(x, pos_bands).shape
+        torch.Size([50, 48])
     """
 
+    @lazy_widths(channels=lambda shape, _: shape("attention.norms.0.weight")[0])
     def __init__(
         self,
         channels: int,
@@ -34,18 +44,22 @@ class STSMixerBlock(nn.Module):
         mix_bands: bool = True,
     ) -> None:
         super().__init__()
+        self.channels, self.num_bands = channels, num_bands
+        self.in_channels = self.out_channels = num_bands * channels
         self.attention = FrequencyAwareAttention(channels, num_bands, heads, shared_attention)
         self.mlp = FrequencyMixingMLP(channels, num_bands, mix=mix_bands)
 
-    def reset_parameters(self) -> None:
-        self.attention.reset_parameters()
-        self.mlp.reset_parameters()
+    def geometry(self, pos_bands: Tensor, batch: Tensor | Clouds | None = None) -> list[Any] | None:
+        """What the attention derives from the coordinates. Blocks can share it."""
+        build = getattr(self.attention, "geometry", None)
+        return build and build(pos_bands, batch)
 
     def forward(
         self,
         x: Tensor,
         pos_bands: Tensor,
         batch: Tensor | None = None,
-        geometry: Sequence[STAttentionGeometry] | None = None,
+        geometry: Sequence[Any] | None = None,
     ) -> Tensor:
+        self.settle_widths(channels=x.size(-1) // self.num_bands)
         return self.mlp(self.attention(x, pos_bands, batch, geometry))

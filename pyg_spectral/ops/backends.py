@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from pyg_spectral.ops.capture import transforming
 from pyg_spectral.ops.dispatch import reference_only, registered
 
 # Beyond these, a program's working set outgrows its registers.
@@ -107,6 +108,8 @@ def choose_scan(
     values: int = 1,
 ) -> Choice:
     """For the selective scan. ``values`` is the size of its largest input."""
+    if transforming():
+        return Choice("reference", "the kernels do not serve torch.func")
     if (choice := _rule_out(device, dtype)) is not None:
         return choice
     refusal = _mamba_refusal(device, state, channels, values)

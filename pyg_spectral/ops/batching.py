@@ -6,11 +6,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from pyg_spectral.ops.capture import refuse_export, refuse_tracing
 from pyg_spectral.ops.dispatch import precise
 
 
-def check_points(pos: Tensor, name: str = "pos", dimensions: int | None = None) -> Tensor:
-    """Returns finite coordinates :math:`(N, D)` in float32 or better."""
+def as_points(pos: Tensor, name: str = "pos", dimensions: int | None = None) -> Tensor:
+    """Returns coordinates :math:`(N, D)` in float32 or better, without looking at their values."""
+    refuse_tracing()
     if (
         not isinstance(pos, Tensor)
         or pos.dim() != 2
@@ -20,17 +22,31 @@ def check_points(pos: Tensor, name: str = "pos", dimensions: int | None = None) 
         raise ValueError(
             f"'{name}' must have shape [points, {dimensions or 'dimensions'}], got {found}"
         )
-    pos = precise(pos)
-    if pos.numel() > 0 and not torch.stack(pos.detach().aminmax()).isfinite().all():
+    return precise(pos)
+
+
+def check_points(pos: Tensor, name: str = "pos", dimensions: int | None = None) -> Tensor:
+    """:func:`as_points`, which must be finite."""
+    pos = as_points(pos, name, dimensions)
+    if torch.compiler.is_exporting():
+        torch._assert_async(pos.isfinite().all(), f"'{name}' holds NaN or infinite coordinates")
+    elif pos.numel() > 0 and not torch.stack(pos.detach().aminmax()).isfinite().all():
         row = int(pos.isfinite().all(dim=1).int().argmin())
         raise ValueError(f"'{name}' holds NaN or infinite coordinates, first in row {row}")
     return pos
 
 
+def width_of(x: Tensor | None) -> int:
+    return 0 if x is None else x.size(-1)
+
+
 def check_features(x: Tensor | None, pos: Tensor, channels: int) -> None:
+    """A width of -1 admits any."""
     if not isinstance(pos, Tensor):
         raise ValueError(f"'pos' must hold the points' coordinates, got {type(pos).__name__}")
     rows = pos.size(0)
+    if channels == -1:
+        channels = width_of(x)
     if x is None and channels == 0:
         return
     if x is None or x.shape != (rows, channels):
@@ -43,7 +59,7 @@ def check_index(index: Tensor, rows: int, name: str) -> Tensor:
         raise ValueError(f"'{name}' must have shape [{rows}], got {list(index.shape)}")
     if index.is_floating_point():
         raise ValueError(f"'{name}' must hold integers, got {index.dtype}")
-    return index.long()
+    return (index.as_tensor() if hasattr(index, "as_tensor") else index).long()
 
 
 def batch_to_ptr(
@@ -52,7 +68,7 @@ def batch_to_ptr(
     """The row offsets of a sorted batch vector over the rows of ``like``."""
     rows = like.size(0)
     if batch is None:
-        return torch.tensor([0] + [rows] * (batch_size or 1), device=like.device)
+        return torch.arange((batch_size or 1) + 1, device=like.device).clamp(max=1) * rows
     batch = check_index(batch, rows, name).to(like.device).contiguous()
     if rows == 0:
         return batch.new_zeros((batch_size or 0) + 1)
@@ -79,15 +95,22 @@ def ptr_to_batch(ptr: Tensor, rows: int) -> Tensor:
     return torch.repeat_interleave(ptr.diff(), output_size=rows)
 
 
-def equal_size_groups(ptr: Tensor, max_pairs: int = 1 << 22) -> Iterator[tuple[Tensor, Tensor]]:
+def equal_size_groups(
+    ptr: Tensor, max_pairs: int = 1 << 22, size: int | None = None
+) -> Iterator[tuple[Tensor, Tensor]]:
     """Yields the non-empty clouds ``[b]`` of one size n, with their rows ``[b, n]``.
 
-    A group is cut so that its n x n matrices hold about ``max_pairs`` values.
+    A group is cut so that its n x n matrices hold about ``max_pairs`` values. If all clouds are
+    known to have one ``size``, nothing waits for the device.
     """
-    sizes, order = ptr.diff().sort(stable=True)
-    distinct, counts = torch.stack(sizes.unique_consecutive(return_counts=True)).tolist()
+    if size is None:
+        sizes, order = ptr.diff().sort(stable=True)
+        distinct, counts = torch.stack(sizes.unique_consecutive(return_counts=True)).tolist()
+    else:
+        order = torch.arange(ptr.numel() - 1, device=ptr.device)
+        distinct, counts = [size], [len(order)]
     for size, clouds in zip(distinct, order.split(counts), strict=True):
-        if size > 0:
+        if size:
             for part in clouds.split(max(1, max_pairs // size**2)):
                 yield part, ptr[part, None] + torch.arange(size, device=ptr.device)
 
@@ -100,16 +123,21 @@ class Padding(NamedTuple):
     slots: Tensor | None
 
     @staticmethod
-    def of(ptr: Tensor) -> "Padding":
-        sizes = ptr.diff()
+    def of(ptr: Tensor, host: Tensor | None = None) -> "Padding":
+        """``host`` is a copy of ``ptr`` on the CPU."""
+        sizes, host = ptr.diff(), ptr if host is None else host
         if sizes.numel() == 0:
             return Padding(sizes, 0, None)
-        rows, longest = torch.stack([ptr[-1], sizes.max()]).tolist()
+        rows, longest = torch.stack([host[-1], host.diff().max()]).tolist()
         if rows == longest * sizes.numel():
             return Padding(sizes, longest, None)
+        return Padding.ragged(ptr, rows, longest)
+
+    @staticmethod
+    def ragged(ptr: Tensor, rows: int, longest: int) -> "Padding":
         batch = ptr_to_batch(ptr, rows)
         slots = torch.arange(rows, device=ptr.device) - ptr[batch] + batch * longest
-        return Padding(sizes, longest, slots)
+        return Padding(ptr.diff(), longest, slots)
 
     def mask(self) -> Tensor | None:
         """Which padded positions are real, or ``None`` if all are."""
@@ -141,6 +169,7 @@ class Frames(NamedTuple):
 
     @staticmethod
     def of(pos: Tensor, batch: Tensor | None = None, time: Tensor | None = None) -> "Frames":
+        refuse_export("band splitting, SM3DSegmenter or the video layers and models")
         rows = pos.size(0)
         ptr = batch_to_ptr(batch, pos)
         order = torch.arange(rows, device=pos.device)

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_spectral.ops.cpu import conv as cpu
-from pyg_spectral.ops.dispatch import has_kernel, precise, register_differentiable
+from pyg_spectral.ops.dispatch import precise, register_differentiable
 
 _conv = register_differentiable(
     "token_conv", cpu.conv, cpu.conv_backward, lambda x, *rest: [x.new_empty(x.shape)], 3
@@ -14,16 +13,13 @@ _conv = register_differentiable(
 
 
 def token_conv(x: Tensor, weight: Tensor, bias: Any, silu: bool = False) -> Tensor:
-    """Convolves ``[batch, length, channels]`` with a grouped ``Conv1d``'s weights.
+    """The kernel for ``[batch, length, channels]`` and a grouped ``Conv1d``'s weights.
 
     The length is kept by zeros, with the larger share on the right. The result is
     ``[batch, length, groups, channels in a group]``.
     """
     channels, size, taps = weight.shape
     groups = channels // size
-    if not has_kernel(x):
-        out = F.conv1d(F.pad(x.mT, ((taps - 1) // 2, taps // 2)), weight, bias, groups=groups)
-        return (F.silu(out) if silu else out).mT.unflatten(2, (groups, size))
     planar = precise(x).unflatten(2, (groups, size)).mT.contiguous()
     weight = weight.to(planar.dtype).view(groups, size, size, taps).permute(3, 1, 2, 0)
     bias = bias.to(planar.dtype).view(groups, size).T

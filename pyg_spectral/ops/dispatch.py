@@ -1,5 +1,6 @@
 """Chooses between an operator's kernel and its reference, and registers kernels with torch."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -7,31 +8,49 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_reference_only = False
+from pyg_spectral.ops.capture import transforming
+
 registered: set[str] = set()
+
+
+class _Choice(threading.local):
+    reference_only = False
+
+
+_choice = _Choice()
 
 
 @contextmanager
 def use_reference() -> Iterator[None]:
-    """Runs every operator through its plain-torch reference while the context is open.
+    """Runs this thread's operators through their plain-torch references while it is open.
 
     The kernels give first derivatives only; the references also give higher ones.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.ops import knn_graph, use_reference
+        >>> pos = torch.rand(50, 3)
+        >>> with use_reference():
+        ...     plain = knn_graph(pos, k=4)
+        >>> plain.equal(knn_graph(pos, k=4))
+        True
     """
-    global _reference_only
-    before, _reference_only = _reference_only, True
+    before, _choice.reference_only = _choice.reference_only, True
     try:
         yield
     finally:
-        _reference_only = before
+        _choice.reference_only = before
 
 
 def reference_only() -> bool:
-    return _reference_only
+    return _choice.reference_only
 
 
 def has_kernel(tensor: Tensor) -> bool:
     """Whether the Numba kernels apply. Operators with GPU kernels ask ``ops.backends`` instead."""
-    return tensor.device.type == "cpu" and not _reference_only
+    return tensor.is_cpu and not (
+        _choice.reference_only or transforming() or torch.jit.is_tracing()
+    )
 
 
 def precise(tensor: Tensor) -> Tensor:
@@ -47,6 +66,13 @@ def register(name: str, kernel: Callable, fake: Callable) -> Any:
     op.register_fake(fake)
     registered.add(name)
     return op
+
+
+def _refuse_second_derivative(ctx: Any, grads: list[Tensor]) -> None:
+    raise RuntimeError(
+        "pyg_spectral's kernels give first derivatives only. For higher ones, use torch.func or "
+        "run the forward pass inside 'with pyg_spectral.ops.use_reference():'"
+    )
 
 
 def register_differentiable(
@@ -76,5 +102,6 @@ def register_differentiable(
         found = backward_op(grads[0], *inputs, *saved[ctx.num_tensors :])
         return *found, *[None] * (len(inputs) - differentiable)
 
+    backward_op.register_autograd(_refuse_second_derivative)
     forward_op.register_autograd(differentiate, setup_context=remember)
     return lambda *inputs: forward_op(*inputs)[0]

@@ -11,6 +11,7 @@ from torch_geometric.typing import SparseTensor
 from torch_geometric.utils import is_torch_sparse_tensor
 
 from pyg_spectral.ops.batching import counts_to_ptr
+from pyg_spectral.ops.capture import refuse_export, transforming, unknown_size
 from pyg_spectral.ops.cpu import graph as cpu
 from pyg_spectral.ops.dispatch import has_kernel, precise, register, register_differentiable
 
@@ -20,6 +21,7 @@ def edge_list(edge_index: Any, num_nodes: int, flow: str = "source_to_target") -
 
     As in PyG, a sparse matrix is the transposed adjacency: its rows are the targets.
     """
+    refuse_export("the functions of pyg_spectral.spectral")
     if isinstance(edge_index, SparseTensor):
         edges = torch.stack(edge_index.coo()[1::-1])
     elif is_torch_sparse_tensor(edge_index):
@@ -42,19 +44,21 @@ def edge_list(edge_index: Any, num_nodes: int, flow: str = "source_to_target") -
 
 
 def _table_edges_shapes(table: Tensor, loops: str, flip: bool) -> list[Tensor]:
-    count = torch.library.get_ctx().new_dynamic_size()
-    return [table.new_empty(2, count), table.new_empty(len(table) + 1)]
+    return [table.new_empty(2, unknown_size()), table.new_empty(len(table) + 1)]
 
 
 _table_edges = register("table_edges", cpu.table_edges, _table_edges_shapes)
 
 
-def table_edges(table: Tensor, loops: str = "keep", flip: bool = False) -> list[Tensor]:
+def table_edges(
+    table: Tensor, loops: str = "keep", flip: bool = False, full: bool = False
+) -> list[Tensor]:
     """Sources and targets ``[2, E]`` from each target's row of sources, and the rows' offsets.
 
     Rows end in -1 where they are short. If the targets were among the points searched, ``loops``
     may "drop" each from its row or put it "first". Where duplicates have crowded it out, the row's
-    last entry goes instead. ``flip`` lists the targets first.
+    last entry goes instead. ``flip`` lists the targets first. If the rows are known to be ``full``,
+    nothing waits for the device.
     """
     if has_kernel(table):
         return _table_edges(table, loops, flip)
@@ -65,8 +69,11 @@ def table_edges(table: Tensor, loops: str = "keep", flip: bool = False) -> list[
         )
     if loops == "first":
         table = torch.cat([itself, table], dim=1)
-    target, column = (table >= 0).nonzero(as_tuple=True)
-    ends = [table[target, column], target]
+    if full:
+        ends = [table.flatten(), itself.expand_as(table).flatten()]
+    else:
+        target, column = (table >= 0).nonzero(as_tuple=True)
+        ends = [table[target, column], target]
     return [torch.stack(ends[::-1] if flip else ends), counts_to_ptr((table >= 0).sum(dim=1))]
 
 
@@ -74,31 +81,36 @@ class Neighborhoods(NamedTuple):
     """Edges sorted by target: node ``i`` receives edges ``ptr[i]:ptr[i + 1]``.
 
     ``edge_id`` is each edge's position in the list that it came from, or -1 for an added loop.
+    ``degree`` is every node's, where they are known to be equal.
     """
 
     source: Tensor
     target: Tensor
     ptr: Tensor
     edge_id: Tensor | None = None
+    degree: int | None = None
 
     @staticmethod
-    def of_table(table: Tensor, loops: str = "keep") -> "Neighborhoods":
+    def of_table(table: Tensor, loops: str = "keep", full: bool = False) -> "Neighborhoods":
         """See :func:`table_edges`."""
-        (source, target), ptr = table_edges(table, loops)
-        return Neighborhoods(source, target, ptr)
+        (source, target), ptr = table_edges(table, loops, full=full)
+        degree = table.size(1) - (loops == "drop") if full else None
+        return Neighborhoods(source, target, ptr, None, degree)
 
     @staticmethod
     def of_edges(edges: Tensor, num_nodes: int, loops: str = "keep") -> "Neighborhoods":
         """From an edge list. ``loops`` is "keep", "drop", or "first" for one at each node."""
         source, target = edges
         edge_id = torch.arange(source.numel(), device=edges.device)
+        loop_id = edge_id.new_full((num_nodes,), -1)
         if loops != "keep" and (is_loop := source == target).any():
+            loop_id = loop_id.scatter_reduce(0, source[is_loop], edge_id[is_loop], "amax")
             edge_id = edge_id[~is_loop]
             source, target = source[edge_id], target[edge_id]
         if loops == "first":
             nodes = torch.arange(num_nodes, device=edges.device)
             source, target = torch.cat([nodes, source]), torch.cat([nodes, target])
-            edge_id = F.pad(edge_id, (num_nodes, 0), value=-1)
+            edge_id = torch.cat([loop_id, edge_id])
         if (target[1:] < target[:-1]).any():
             target, order = target.sort(stable=True)
             source, edge_id = source[order], edge_id[order]
@@ -144,6 +156,10 @@ def neighbor_sum(x: Tensor, graph: Neighborhoods, weight: Tensor) -> Tensor:
     weight = weight.to(values.dtype)
     if has_kernel(x) and not weight.requires_grad:
         return _neighbor_sum(values, weight, graph.source, graph.ptr).to(x.dtype)
+    if transforming():  # The fused sum has first derivatives only.
+        messages = weight[:, None] * values.index_select(0, graph.source)
+        out = messages.new_zeros(graph.ptr.numel() - 1, x.size(1))
+        return out.index_add(0, graph.target, messages).to(x.dtype)
     out = F.embedding_bag(
         graph.source, values, graph.ptr[:-1], mode="sum", per_sample_weights=weight
     )

@@ -22,13 +22,29 @@ _ONEDNN_IS_FASTER = (
 _SMALLEST_PRODUCT = 1 << 20
 
 
+def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    try:
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    except (AttributeError, RuntimeError):
+        # That operator is private. The public way copies its operands, and so is slower.
+        return F.linear(x.to_mkldnn(), weight, bias).to_dense()
+
+
+def is_ordinary(tensor: Tensor | None) -> bool:
+    """Quantised, sharded and sparse tensors bring their own products."""
+    return tensor is None or (
+        (type(tensor) in (Tensor, torch.nn.Parameter) or torch.compiler.is_compiling())
+        and tensor.layout == torch.strided
+    )
+
+
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
         if not (weight.is_contiguous() or weight.T.is_contiguous()):
             weight = weight.contiguous()
-        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
+        return _onednn_linear(x.contiguous(), weight, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -48,6 +64,10 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         _ONEDNN_IS_FASTER
         and not torch.compiler.is_compiling()
         and has_kernel(x)
+        and torch.backends.mkldnn.enabled
+        and is_ordinary(x)
+        and is_ordinary(weight)
+        and weight.is_cpu
         and x.dim() > 1
         and x.dtype == weight.dtype == torch.float32
         and x.size(-1) == weight.size(1)

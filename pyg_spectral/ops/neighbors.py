@@ -4,14 +4,18 @@ Distances are direct differences, summed axis by axis, and ties go to the lowest
 device finds the same neighbours, at any scale.
 """
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_spectral.ops.backends import choose_geometry, register_triton
 from pyg_spectral.ops.batching import batch_to_ptr, check_points, ptr_to_batch
+from pyg_spectral.ops.capture import exportable, indices, uncompiled, unknown_size
+from pyg_spectral.ops.clouds import Clouds
 from pyg_spectral.ops.cpu import neighbors as cpu
-from pyg_spectral.ops.dispatch import register
+from pyg_spectral.ops.dispatch import precise, register
 from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum, table_edges
 
 _REFERENCE_PAIRS = 1 << 24
@@ -50,12 +54,19 @@ def _search_reference(
 
 
 def neighbor_table(
-    pos: Tensor, ptr: Tensor, queries: Tensor, clouds: Tensor, k: int, radius: float | None = None
+    pos: Tensor,
+    ptr: Tensor,
+    queries: Tensor,
+    clouds: Tensor,
+    k: int,
+    radius: float | None = None,
+    longest: int | None = None,
 ) -> Tensor:
     """Searches checked cloud ``clouds[i]`` around ``queries[i]``.
 
     Each row lists the ``k`` nearest points, nearest first, or with a radius the first ``k``
-    strictly within it. It is padded with -1, and no wider than the largest cloud.
+    strictly within it. It is padded with -1, and no wider than the largest cloud, whose size
+    ``longest`` saves a wait for the device.
     """
     if k < 1:
         raise ValueError(f"The number of neighbours must be at least 1, got {k}")
@@ -63,15 +74,18 @@ def neighbor_table(
         raise ValueError(f"The radius must not be negative, got {radius}")
     if pos.size(0) == 0 or queries.size(0) == 0:
         return ptr.new_full((queries.size(0), 1), -1)
-    k = min(k, int(ptr.diff().max()))
+    k = min(int(k), longest or int(ptr.diff().max()))
+    radius = None if radius is None else float(radius)
     choice = choose_geometry(pos.device, pos.dtype, k if radius is None else 0)
     search = _search_reference if choice.backend == "reference" else _search
     return search(pos.detach(), ptr, queries.detach(), clouds, k, radius)
 
 
-def own_table(pos: Tensor, ptr: Tensor, k: int, radius: float | None = None) -> Tensor:
+def own_table(
+    pos: Tensor, ptr: Tensor, k: int, radius: float | None = None, longest: int | None = None
+) -> Tensor:
     """:func:`neighbor_table` around each point of the clouds themselves."""
-    return neighbor_table(pos, ptr, pos, ptr_to_batch(ptr, pos.size(0)), k, radius)
+    return neighbor_table(pos, ptr, pos, ptr_to_batch(ptr, pos.size(0)), k, radius, longest)
 
 
 def _points(x: Tensor, name: str, cosine: bool = False) -> Tensor:
@@ -112,7 +126,12 @@ def _within(
     )[0]
 
 
-@torch.compiler.disable
+def _pairs(x: Tensor, *settings: Any) -> Tensor:
+    return indices(x, 2, unknown_size())
+
+
+@uncompiled
+@exportable(_pairs)
 def knn(
     x: Tensor,
     y: Tensor,
@@ -137,12 +156,20 @@ def knn(
 
     Returns:
         Pairs :math:`(2, E)`: rows of :obj:`y`, then rows of :obj:`x`.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.ops import knn
+        >>> pos = torch.tensor([[0.0], [1.0], [3.0], [7.0]])
+        >>> knn(pos, torch.tensor([[6.0]]), k=2).tolist()
+        [[0, 0], [3, 2]]
     """
     x, y = _points(x, "x", cosine), _points(y, "y", cosine)
     return table_edges(_between(x, y, batch_x, batch_y, batch_size, k), flip=True)[0]
 
 
-@torch.compiler.disable
+@uncompiled
+@exportable(_pairs)
 def knn_graph(
     x: Tensor,
     k: int,
@@ -156,12 +183,20 @@ def knn_graph(
     r"""The edges :math:`(2, E)` to each point from its :obj:`k` nearest; see :func:`knn`.
 
     With :obj:`loop`, the point itself is the first of them.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.ops import knn_graph
+        >>> pos = torch.tensor([[0.0], [1.0], [3.0], [7.0]])
+        >>> knn_graph(pos, k=1).tolist()
+        [[1, 0, 1, 2], [0, 1, 2, 3]]
     """
     x = _points(x, "x", cosine)
     return _within(x, batch_to_ptr(batch, x, batch_size), loop, flow, k)
 
 
-@torch.compiler.disable
+@uncompiled
+@exportable(_pairs)
 def radius(
     x: Tensor,
     y: Tensor,
@@ -176,13 +211,21 @@ def radius(
 
     Of more than :obj:`max_num_neighbors`, the lowest indices are kept. The other arguments and
     the result are those of :func:`knn`.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.ops import radius
+        >>> pos = torch.tensor([[0.0], [1.0], [3.0], [7.0]])
+        >>> radius(pos, torch.tensor([[2.0]]), r=1.5).tolist()
+        [[0, 0], [1, 2]]
     """
     x, y = _points(x, "x"), _points(y, "y")
     table = _between(x, y, batch_x, batch_y, batch_size, max_num_neighbors, r)
     return table_edges(table, flip=True)[0]
 
 
-@torch.compiler.disable
+@uncompiled
+@exportable(_pairs)
 def radius_graph(
     x: Tensor,
     r: float,
@@ -193,7 +236,15 @@ def radius_graph(
     num_workers: int = 1,
     batch_size: int | None = None,
 ) -> Tensor:
-    r"""The edges :math:`(2, E)` to each point from those within :obj:`r`; see :func:`radius`."""
+    r"""The edges :math:`(2, E)` to each point from those within :obj:`r`; see :func:`radius`.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.ops import radius_graph
+        >>> pos = torch.tensor([[0.0], [1.0], [3.0], [7.0]])
+        >>> radius_graph(pos, r=1.5).tolist()
+        [[1, 0], [0, 1]]
+    """
     x = _points(x, "x")
     return _within(x, batch_to_ptr(batch, x, batch_size), loop, flow, max_num_neighbors, r)
 
@@ -202,8 +253,8 @@ def knn_interpolate(
     x: Tensor,
     pos_x: Tensor,
     pos_y: Tensor,
-    batch_x: Tensor | None = None,
-    batch_y: Tensor | None = None,
+    batch_x: Tensor | Clouds | None = None,
+    batch_y: Tensor | Clouds | None = None,
     k: int = 3,
     num_workers: int = 1,
     power: float = 2.0,
@@ -225,23 +276,37 @@ def knn_interpolate(
         num_workers (int): Unused. (default: :obj:`1`)
         power (float): How fast the weights fall with distance. (default: :obj:`2.0`)
         eps (float): Keeps a coincident point's weight finite. (default: :obj:`1e-16`)
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.ops import knn_interpolate
+        >>> pos = torch.tensor([[0.0], [1.0], [3.0], [7.0]])
+        >>> knn_interpolate(10 * pos, pos, torch.tensor([[2.0]]), k=2)
+        tensor([[20.]])
     """
     if x.dim() != 2 or x.size(0) != pos_x.size(0):
         raise ValueError(f"'x' must have shape [{pos_x.size(0)}, channels], got {list(x.shape)}")
-    return neighbor_sum(x, *_interpolation(pos_x, pos_y, batch_x, batch_y, k, power, eps))
+    pos_x, pos_y = (pos[:, None] if pos.dim() == 1 else pos for pos in (pos_x, pos_y))
+    graph = _nearest_sources(pos_x.detach(), pos_y.detach(), batch_x, batch_y, k)
+    distance = squared_distance(*graph.ends(precise(pos_x.detach()), precise(pos_y.detach())))
+    return neighbor_sum(x, graph, graph.normalize(1 / (distance ** (power / 2) + eps)))
 
 
-@torch.compiler.disable
-def _interpolation(
-    pos_x: Tensor,
-    pos_y: Tensor,
-    batch_x: Tensor | None,
-    batch_y: Tensor | None,
-    k: int,
-    power: float,
-    eps: float,
-) -> tuple[Neighborhoods, Tensor]:
-    pos_x, pos_y = _points(pos_x, "pos_x").detach(), _points(pos_y, "pos_y").detach()
-    graph = Neighborhoods.of_table(_between(pos_x, pos_y, batch_x, batch_y, None, k))
-    distance = squared_distance(*graph.ends(pos_x, pos_y))
-    return graph, graph.normalize(1 / (distance ** (power / 2) + eps))
+@exportable(lambda pos_x, pos_y, *rest: [_pairs(pos_x), indices(pos_y, pos_y.size(0) + 1)])
+def _interpolation_edges(
+    pos_x: Tensor, pos_y: Tensor, batch_x: Tensor | None, batch_y: Tensor | None, k: int
+) -> list[Tensor]:
+    pos_x, pos_y = _points(pos_x, "pos_x"), _points(pos_y, "pos_y")
+    return table_edges(_between(pos_x, pos_y, batch_x, batch_y, None, k))
+
+
+@uncompiled
+def _nearest_sources(
+    pos_x: Tensor, pos_y: Tensor, batch_x: Any, batch_y: Any, k: int
+) -> Neighborhoods:
+    if not isinstance(batch_x, Clouds):
+        (source, target), ptr = _interpolation_edges(pos_x, pos_y, batch_x, batch_y, k)
+        return Neighborhoods(source, target, ptr)
+    smallest, longest = batch_x.extremes()
+    table = neighbor_table(pos_x, batch_x.ptr, pos_y, batch_y.batch(), k, longest=longest)
+    return Neighborhoods.of_table(table, full=smallest >= table.size(1))

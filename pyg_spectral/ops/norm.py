@@ -1,11 +1,10 @@
 """Batch norm with ReLU."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pyg_spectral.ops.cpu import norm as cpu
-from pyg_spectral.ops.dispatch import has_kernel, precise, register, register_differentiable
+from pyg_spectral.ops.dispatch import precise, register, register_differentiable
 
 _moments = register("moments", cpu.moments, lambda x: x.new_empty(2, x.size(1)))
 _normalize = register_differentiable(
@@ -14,23 +13,19 @@ _normalize = register_differentiable(
 
 
 def batch_norm_relu(x: Tensor, norm: nn.BatchNorm1d, training: bool) -> Tensor:
-    """Applies the module to ``[rows, channels]``. The kernel keeps only ``x`` for the gradient."""
+    """The kernel for the module and ReLU on ``[rows, channels]``. It keeps only ``x``."""
     mean, variance, count = norm.running_mean, norm.running_var, norm.num_batches_tracked
     assert mean is not None and variance is not None and count is not None
     if training:
         count.add_(1)
     momentum = 1 / max(1, int(count)) if norm.momentum is None else norm.momentum
-    if not has_kernel(x):
-        return F.batch_norm(
-            x, mean, variance, norm.weight, norm.bias, training, momentum, norm.eps
-        ).relu_()
     values = precise(x)
     moments = (
         _moments(values.detach()) if training else torch.stack([mean, variance]).to(values.dtype)
     )
     if training:
         mean.lerp_(moments[0].to(mean.dtype), momentum)
-        variance.lerp_(moments[1].to(mean.dtype) * (len(x) / (len(x) - 1)), momentum)
+        variance.lerp_(moments[1].to(mean.dtype) * (x.size(0) / (x.size(0) - 1)), momentum)
     weight, bias = norm.weight.to(values.dtype), norm.bias.to(values.dtype)
     return _normalize(
         values, weight, bias, moments[0], (moments[1] + norm.eps).rsqrt(), training

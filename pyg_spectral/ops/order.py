@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
-from pyg_spectral.ops.batching import Frames, check_points, ptr_to_batch
+from pyg_spectral.ops.batching import Frames, as_points, ptr_to_batch
+from pyg_spectral.ops.capture import exportable, indices
+from pyg_spectral.ops.clouds import checked_frames
 from pyg_spectral.ops.cpu import sort as cpu
 from pyg_spectral.ops.dispatch import has_kernel, register
 
@@ -25,10 +27,10 @@ def _scramble(rank: Tensor) -> Tensor:
     return rank
 
 
-def _shuffle(ptr: Tensor, rows: int) -> Tensor:
+def _shuffle(ptr: Tensor, host: Tensor, rows: int) -> Tensor:
     """A fixed permutation of each cloud's rows, which depends on its size alone."""
     size = rows // (ptr.numel() - 1)
-    if (ptr.diff() == size).all():
+    if (host.diff() == size).all():
         shared = _scramble(torch.arange(size, device=ptr.device)).argsort()
         return (ptr[:-1, None] + shared).flatten()
     batch = ptr_to_batch(ptr, rows)
@@ -36,23 +38,39 @@ def _shuffle(ptr: Tensor, rows: int) -> Tensor:
     return (batch << 31 | _scramble(rank)).argsort()
 
 
+def order_within(pos: Tensor, x: Tensor | None, ptr: Tensor, host: Tensor) -> Tensor:
+    """:func:`canonical_order` of checked clouds. ``host`` is a copy of ``ptr`` on the CPU."""
+    keys = pos.detach()
+    if keys.size(0) == 0:
+        return ptr.new_empty(0)
+    if x is not None:
+        keys = torch.cat([keys, x.detach().reshape(keys.size(0), -1).to(keys.dtype)], dim=1)
+    ranked = (_lexsort if has_kernel(keys) else _lexsort_reference)(keys, ptr)
+    return ranked.index_select(0, _shuffle(ptr, host, keys.size(0)))
+
+
+def canonical_layout(
+    pos: Tensor, batch: Tensor | None = None, x: Tensor | None = None, time: Tensor | None = None
+) -> tuple[Frames, Frames]:
+    """:func:`canonical_frames`, and the same with its offsets on the CPU."""
+    pos = as_points(pos).detach()
+    frames, host = checked_frames(pos, batch, time)
+    if time is not None:
+        pos = pos.index_select(0, frames.order)
+        x = None if x is None else x.detach().index_select(0, frames.order)
+    order = order_within(pos, x, frames.ptr, host.ptr)
+    order = order if time is None else frames.order.index_select(0, order)
+    return frames._replace(order=order), host._replace(order=order)
+
+
 def canonical_frames(
     pos: Tensor, batch: Tensor | None = None, x: Tensor | None = None, time: Tensor | None = None
 ) -> Frames:
     """:func:`canonical_order`, with the offsets of the frames and videos."""
-    keys = check_points(pos).detach()
-    frames = Frames.of(keys, batch, time)
-    if keys.size(0) == 0:
-        return frames
-    if x is not None:
-        keys = torch.cat([keys, x.detach().reshape(keys.size(0), -1).to(keys.dtype)], dim=1)
-    if time is not None:
-        keys = keys.index_select(0, frames.order)
-    ranked = (_lexsort if has_kernel(keys) else _lexsort_reference)(keys, frames.ptr)
-    order = ranked.index_select(0, _shuffle(frames.ptr, keys.size(0)))
-    return frames._replace(order=frames.order.index_select(0, order))
+    return canonical_layout(pos, batch, x, time)[0]
 
 
+@exportable(lambda pos, *rest: indices(pos, pos.size(0)))
 def canonical_order(
     pos: Tensor, batch: Tensor | None = None, x: Tensor | None = None, time: Tensor | None = None
 ) -> Tensor:
@@ -67,6 +85,14 @@ def canonical_order(
         batch (Tensor, optional): Each point's cloud, sorted. (default: :obj:`None`)
         x (Tensor, optional): Features that tell coincident points apart. (default: :obj:`None`)
         time (Tensor, optional): Each point's frame number. (default: :obj:`None`)
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.ops import canonical_order
+        >>> pos = torch.rand(100, 3)
+        >>> shuffled = pos[torch.randperm(100)]
+        >>> pos[canonical_order(pos)].equal(shuffled[canonical_order(shuffled)])
+        True
     """
     return canonical_frames(pos, batch, x, time).order
 

@@ -1,5 +1,7 @@
 """Farthest point sampling."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -11,6 +13,7 @@ from pyg_spectral.ops.batching import (
     counts_to_ptr,
     ptr_to_batch,
 )
+from pyg_spectral.ops.capture import exportable, indices, uncompiled, unknown_size
 from pyg_spectral.ops.cpu import sampling as cpu
 from pyg_spectral.ops.dispatch import register
 from pyg_spectral.ops.neighbors import squared_distance
@@ -37,17 +40,22 @@ def _sample_reference(
 
 
 def farthest_points(
-    pos: Tensor, ptr: Tensor, counts: Tensor, first: Tensor | None = None
+    pos: Tensor,
+    ptr: Tensor,
+    counts: Tensor,
+    first: Tensor | None = None,
+    host: tuple[Tensor, Tensor] | None = None,
 ) -> Tensor:
     """Samples ``counts[i]`` rows of checked cloud ``i``, which start over once all are taken.
 
     By default a cloud's first sample is the point farthest from its centroid, a choice that
-    survives rounding and reordering.
+    survives rounding and reordering. ``host`` holds copies of ``ptr`` and ``counts`` on the CPU.
     """
     pos, sizes = pos.detach(), ptr.diff()
     counts = counts * (sizes > 0)
     out_ptr = counts_to_ptr(counts.minimum(sizes))
-    distinct, total = torch.stack([out_ptr[-1], counts.sum()]).tolist()
+    held, wanted = (sizes, counts) if host is None else (host[0].diff(), host[1])
+    distinct, total = torch.stack([wanted.minimum(held), wanted * (held > 0)]).sum(dim=1).tolist()
     if total == 0:
         return ptr.new_empty(0)
     if first is None:
@@ -63,11 +71,11 @@ def farthest_points(
     return out[out_ptr[cloud] + rank % sizes[cloud]]
 
 
-@torch.compiler.disable
+@uncompiled
 def fps(
     x: Tensor,
     batch: Tensor | None = None,
-    ratio: float = 0.5,
+    ratio: float | Tensor = 0.5,
     random_start: bool = True,
     batch_size: int | None = None,
     num_samples: int | None = None,
@@ -79,7 +87,8 @@ def fps(
     Args:
         x (Tensor): Coordinates :math:`(N, D)`.
         batch (Tensor, optional): Each point's cloud, sorted. (default: :obj:`None`)
-        ratio (float): The share of each cloud to pick, rounded up. (default: :obj:`0.5`)
+        ratio (float or Tensor): The share to pick, rounded up; one for all clouds or one for each.
+            (default: :obj:`0.5`)
         random_start (bool): Start at a random point, not at each cloud's first.
             (default: :obj:`True`)
         batch_size (int, optional): The number of clouds. (default: :obj:`None`)
@@ -88,7 +97,32 @@ def fps(
 
     Returns:
         Row indices, cloud by cloud in the order picked.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.ops import fps
+        >>> pos = torch.tensor([[0.0], [1.0], [3.0], [7.0]])
+        >>> fps(pos, num_samples=3, random_start=False).tolist()
+        [0, 3, 2]
     """
+    if not isinstance(ratio, Tensor):
+        ratio = torch.full((), ratio, dtype=torch.float32)
+    return _fps_rows(x, batch, ratio, random_start, batch_size, num_samples)
+
+
+def _fps_shape(x: Tensor, batch: Tensor | None, *settings: Any) -> Tensor:
+    return indices(x, settings[-1] if batch is None and settings[-1] else unknown_size())
+
+
+@exportable(_fps_shape)
+def _fps_rows(
+    x: Tensor,
+    batch: Tensor | None,
+    ratio: Tensor,
+    random_start: bool,
+    batch_size: int | None,
+    num_samples: int | None,
+) -> Tensor:
     pos = check_points(x[:, None] if x.dim() == 1 else x.flatten(1), "x")
     ptr = batch_to_ptr(batch, pos, batch_size)
     sizes = ptr.diff()
@@ -96,10 +130,10 @@ def fps(
         if num_samples < 1:
             raise ValueError(f"'num_samples' must be at least 1, got {num_samples}")
         counts = torch.full_like(sizes, num_samples)
-    elif 0 < ratio <= 1:
-        counts = (sizes.float() * ratio).ceil().long().minimum(sizes)
+    elif ratio.numel() in (1, len(sizes)) and ((ratio > 0) & (ratio <= 1)).all():
+        counts = (sizes * ratio.flatten().float().to(pos.device)).ceil().long().minimum(sizes)
     else:
-        raise ValueError(f"'ratio' must lie in (0, 1], got {ratio}")
+        raise ValueError(f"'ratio' must lie in (0, 1], once or for each cloud; got {ratio}")
     first = ptr[:-1]
     if random_start:
         first = first + torch.randint_like(sizes, 1 << 62) % sizes.clamp(min=1)

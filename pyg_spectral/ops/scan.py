@@ -1,6 +1,8 @@
 """Mamba's selective scan."""
 
 import math
+from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -9,8 +11,9 @@ from torch.utils.checkpoint import checkpoint
 from torch_geometric.typing import OptTensor
 
 from pyg_spectral.ops.backends import choose_scan, gpu_module, register_triton
+from pyg_spectral.ops.capture import refuse_tracing, transforming
 from pyg_spectral.ops.cpu import scan as cpu
-from pyg_spectral.ops.dispatch import register_differentiable
+from pyg_spectral.ops.dispatch import precise, register_differentiable
 
 _REFERENCE_CHUNK = 16
 
@@ -52,14 +55,24 @@ def _scan_reference(
     step = F.softplus(delta + bias) if softplus else delta + bias
     state, outputs = u.new_zeros(u.size(0), *A.shape), []
     chunks = (x.split(_REFERENCE_CHUNK, dim=1) for x in (u, step, B, C))
+    # Recomputed in the backward pass, so that only each chunk's first state is kept.
+    recomputed = partial(checkpoint, _steps, use_reentrant=False, preserve_rng_state=False)
     for u_c, step_c, B_c, C_c in zip(*chunks, strict=True):
-        # Recomputed in the backward pass, so that only each chunk's first state is kept.
-        state, y = checkpoint(
-            _steps, state, u_c, step_c, A, B_c, C_c, use_reentrant=False, preserve_rng_state=False
-        )
-        outputs.append(y)
+        state, y = (_steps if transforming() else recomputed)(state, u_c, step_c, A, B_c, C_c)
+        outputs.append(2 * y.real if A.is_complex() else y)
     y = torch.cat(outputs, dim=1) + D * u
     return y * F.silu(z) if z.numel() else y
+
+
+def _last_state(u: Tensor, step: Tensor, A: Tensor, B: Tensor) -> Tensor:
+    """Each input, decayed by all the steps after it. The kernels keep no state to return."""
+    later = F.pad(step[..., 1:].flip(-1).cumsum(-1).flip(-1), (0, 1))[..., : u.size(-1)]
+    drive = (step * u).unflatten(1, (B.size(1), -1))
+    columns = (
+        ((rate[:, None] * later).exp().view_as(drive) * drive * entry[:, :, None]).sum(dim=-1)
+        for rate, entry in zip(A.unbind(1), B.unbind(2), strict=True)
+    )
+    return torch.stack(list(columns), dim=-1).flatten(1, 2)
 
 
 def _check_shape(name: str, tensor: Tensor | None, *shape: int) -> None:
@@ -67,9 +80,14 @@ def _check_shape(name: str, tensor: Tensor | None, *shape: int) -> None:
         raise ValueError(f"'{name}' must have shape {list(shape)}, got {list(tensor.shape)}")
 
 
-def _grouped(name: str, matrix: Tensor, u: Tensor, state: int) -> Tensor:
+def _grouped(name: str, matrix: Tensor, u: Tensor, A: Tensor) -> Tensor:
     """B or C as [batch, groups, state, length]."""
-    batch, channels, length = u.shape
+    (batch, channels, length), state = u.shape, A.size(1)
+    if matrix.is_complex() and not A.is_complex():
+        raise ValueError(f"A complex '{name}' needs a complex 'A'")
+    if A.is_complex() and matrix.dim() > 2 and not matrix.is_complex():
+        _check_shape(name, matrix, *matrix.shape[:-1], 2 * length)
+        matrix = torch.complex(precise(matrix[..., 0::2]), precise(matrix[..., 1::2]))
     if matrix.dim() == 2:
         _check_shape(name, matrix, channels, state)
         return matrix[None, :, :, None].expand(batch, -1, -1, length)
@@ -94,7 +112,8 @@ def selective_scan(
     z: Tensor | None = None,
     delta_bias: Tensor | None = None,
     delta_softplus: bool = False,
-) -> Tensor:
+    return_last_state: bool = False,
+) -> Any:
     r"""The scan of `"Mamba" <https://arxiv.org/abs/2312.00752>`_, in mamba-ssm's shapes.
 
     .. math::
@@ -107,35 +126,67 @@ def selective_scan(
     Args:
         u (Tensor): The input :math:`(batch, channels, length)`.
         delta (Tensor): The step sizes, shaped like :obj:`u`.
-        A (Tensor): The real decay rates :math:`(channels, state)`.
+        A (Tensor): The decay rates :math:`(channels, state)`. Complex ones run in plain torch, and
+            give twice the real part of :math:`C_t \cdot h_t`.
         B (Tensor): :math:`(batch, state, length)`, :math:`(batch, groups, state, length)`
-            or :math:`(channels, state)`.
+            or :math:`(channels, state)`. With a complex :obj:`A`, the first two are twice as long,
+            with real and imaginary parts in turn.
         C (Tensor): In any of the shapes of :obj:`B`.
         D (Tensor, optional): The skip weights :math:`(channels)`. (default: :obj:`None`)
         z (Tensor, optional): The gate, shaped like :obj:`u`. (default: :obj:`None`)
         delta_bias (Tensor, optional): Added to :obj:`delta`. (default: :obj:`None`)
         delta_softplus (bool): Then apply softplus to it. (default: :obj:`False`)
+        return_last_state (bool): Also return the last :math:`h`. (default: :obj:`False`)
 
     Returns:
-        :math:`y`, with the shape and type of :obj:`u`.
+        :math:`y`, with the shape and type of :obj:`u`; on request also the state
+        :math:`(batch, channels, state)`.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.ops import selective_scan
+        >>> ones, no_decay = torch.ones(1, 1, 4), torch.zeros(1, 1)
+        >>> selective_scan(ones, ones, no_decay, ones, ones)
+        tensor([[[1., 2., 3., 4.]]])
     """
+    refuse_tracing()
     if u.dim() != 3:
         raise ValueError(f"'u' must have shape [batch, channels, length], got {list(u.shape)}")
-    if A.is_complex():
-        raise ValueError("'A' must be real")
-    batch, channels, length = u.shape
+    channels = u.size(1)
     _check_shape("delta", delta, *u.shape)
     _check_shape("z", z, *u.shape)
     _check_shape("A", A, channels, A.size(-1))
     _check_shape("D", D, channels)
     _check_shape("delta_bias", delta_bias, channels)
-    B, C = _grouped("B", B, u, A.size(1)), _grouped("C", C, u, A.size(1))
-    if u.numel() == 0:
+    B, C = _grouped("B", B, u, A), _grouped("C", C, u, A)
+    y = _outputs(u, delta, A, B, C, D, z, delta_bias, delta_softplus)
+    if not return_last_state:
+        return y
+    step = precise(delta) if delta_bias is None else precise(delta) + delta_bias[:, None]
+    return y, _last_state(u, F.softplus(step) if delta_softplus else step, A, B)
+
+
+def _outputs(
+    u: Tensor,
+    delta: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor | None,
+    z: Tensor | None,
+    delta_bias: Tensor | None,
+    delta_softplus: bool,
+) -> Tensor:
+    batch, channels, length = u.shape
+    exporting = torch.compiler.is_exporting()
+    if not exporting and u.numel() == 0:
         return u.clone()
     if B.size(1) != C.size(1):
         common = math.lcm(B.size(1), C.size(1))
         B, C = (x.repeat_interleave(common // x.size(1), dim=1) for x in (B, C))
-    backend = choose_scan(u.device, u.dtype, A.size(1), channels, max(u.numel(), B.numel())).backend
+    values = 1 if exporting else max(u.numel(), B.numel())
+    backend = choose_scan(u.device, u.dtype, A.size(1), channels, values).backend
+    backend = "reference" if A.is_complex() else backend
     if backend == "mamba-ssm":
         return gpu_module("mamba").scan(u, delta, A, B, C, D, z, delta_bias, delta_softplus)
     groups, dtype = B.size(1), torch.float64 if u.dtype == torch.float64 else torch.float32
@@ -145,12 +196,15 @@ def selective_scan(
             return u.new_empty(0, 0, 0, 0, dtype=dtype)
         if backend != "triton" or x.dtype not in (torch.float16, torch.bfloat16):
             x = x.to(dtype)  # Triton widens half precision as it loads.
-        return x.transpose(1, 2).contiguous().view(batch, length, groups, -1)
+        return x.transpose(1, 2).contiguous().view(batch, length, groups, channels // groups)
+
+    def widened(x: Tensor) -> Tensor:
+        return x.to(torch.promote_types(dtype, torch.complex64) if x.is_complex() else dtype)
 
     def per_channel(x: OptTensor) -> Tensor:
-        return (u.new_zeros(channels) if x is None else x).to(dtype).unflatten(0, (groups, -1))
+        return widened(u.new_zeros(channels) if x is None else x).unflatten(0, (groups, -1))
 
-    B, C = (x.permute(0, 3, 1, 2).to(dtype) for x in (B, C))
+    B, C = (widened(x.permute(0, 3, 1, 2)) for x in (B, C))
     scan = _scan_reference if backend == "reference" else _scan
     y = scan(
         *(sequence(u), sequence(delta), per_channel(A), B, C, per_channel(D), sequence(z)),

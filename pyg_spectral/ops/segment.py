@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_spectral.ops.batching import ptr_to_batch
+from pyg_spectral.ops.capture import transforming
 from pyg_spectral.ops.cpu import segment as cpu
 from pyg_spectral.ops.dispatch import has_kernel, precise, register, register_differentiable
 
@@ -16,13 +17,16 @@ _linear_max = register_differentiable(
     cpu.linear_max,
     cpu.linear_max_backward,
     lambda x, weight, ptr, input_grad: [
-        x.new_empty(ptr.numel() - 1, len(weight)) for _ in range(2)
+        x.new_empty(ptr.numel() - 1, weight.size(0)) for _ in range(2)
     ],
     differentiable=2,
 )
 
 
 def segment_mean(x: Tensor, ptr: Tensor) -> Tensor:
+    if transforming():  # The fused mean has first derivatives only.
+        sums = x.new_zeros(ptr.numel() - 1, x.size(1)).index_add(0, ptr_to_batch(ptr, len(x)), x)
+        return sums / ptr.diff().clamp(min=1)[:, None]
     rows = torch.arange(x.size(0), device=x.device)
     return F.embedding_bag(rows, precise(x), ptr[:-1], mode="mean").to(x.dtype)
 
@@ -30,11 +34,11 @@ def segment_mean(x: Tensor, ptr: Tensor) -> Tensor:
 def _argmax_reference(x: Tensor, ptr: Tensor) -> Tensor:
     segment = ptr_to_batch(ptr, x.size(0))[:, None].expand_as(x)
     largest = x.new_full((ptr.numel() - 1, x.size(1)), -torch.inf)
-    largest.scatter_reduce_(0, segment, x, "amax")
+    largest = largest.scatter_reduce(0, segment, x, "amax")
     rows = torch.arange(x.size(0), device=x.device)[:, None]
     rows = torch.where((x == largest.gather(0, segment)) | x.isnan(), rows, x.size(0))
     winners = ptr.new_zeros(largest.shape)
-    return winners.scatter_reduce_(0, segment, rows, "amin", include_self=False)
+    return winners.scatter_reduce(0, segment, rows, "amin", include_self=False)
 
 
 def segment_argmax(x: Tensor, ptr: Tensor) -> Tensor:
@@ -43,7 +47,7 @@ def segment_argmax(x: Tensor, ptr: Tensor) -> Tensor:
 
 
 def segment_max(x: Tensor, ptr: Tensor) -> Tensor:
-    if x.size(0) == 0:
+    if not torch.compiler.is_exporting() and x.size(0) == 0:
         return x.sum(dim=0).expand(ptr.numel() - 1, -1)
     return x.gather(0, segment_argmax(x, ptr)).masked_fill((ptr.diff() == 0)[:, None], 0)
 

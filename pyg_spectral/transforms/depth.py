@@ -22,6 +22,13 @@ class DepthToPoints(PointTransform):
     Args:
         intrinsics (tuple): :obj:`(fx, fy, cx, cy)` in pixels.
         scale (float): The length of one depth unit. (default: :obj:`1.0`)
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from pyg_spectral.transforms import DepthToPoints
+        >>> DepthToPoints((4, 4, 0, 0))(Data(depth=torch.tensor([[0.0, 2.0]]))).pos
+        tensor([[0.5000, 0.0000, 2.0000]])
     """
 
     intrinsics: tuple[float, float, float, float]
@@ -38,12 +45,14 @@ class DepthToPoints(PointTransform):
         if not isinstance(depth, Tensor) or depth.dim() not in (2, 3):
             found = list(depth.shape) if isinstance(depth, Tensor) else type(depth).__name__
             raise ValueError(f"'depth' must be a tensor [H, W] or [T, H, W], got {found}")
-        pos, valid = depth_to_points(depth, self.intrinsics, self.scale)
+        # The points are found in float64, which only the CPU is sure to have.
+        pos, valid = depth_to_points(depth.cpu(), self.intrinsics, self.scale)
+        pos, valid = pos.float().to(depth.device), valid.to(depth.device)
         drop_spectra(data)
         for key, value in data.to_dict().items():
             if isinstance(value, Tensor) and value.shape[: depth.dim()] == depth.shape:
                 data[key] = value[valid]
-        data.pos, data.valid = pos.to(torch.float32), valid.flatten()
+        data.pos, data.valid = pos, valid.flatten()
         if depth.dim() == 3:
             data.time = torch.repeat_interleave(valid.sum(dim=(1, 2)))
         if "num_nodes" in data:

@@ -17,7 +17,6 @@ from pyg_spectral.ops import backends, dispatch
 
 READS = {"item", "tolist", "cpu", "equal", "__bool__", "__int__", "__float__", "__index__"}
 SIZED_BY_DATA = {"nonzero", "unique", "unique_consecutive", "bincount", "masked_select"}
-LIMIT = 80
 
 
 def _waits(name, args, kwargs):
@@ -85,4 +84,4 @@ def test_synchronisations_do_not_grow_with_clouds_or_frames(name):
     model = MODELS[name]().eval()
     few, *many = (count(model, inputs(name, *size)) for size in [(2, 3), (7, 3), (2, 9)])
     print(f"{name}: {few} synchronisations, then {many}")
-    assert max(many) <= few <= LIMIT
+    assert max(many) <= few <= (5 if "Classifier" in name else 10)

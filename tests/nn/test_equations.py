@@ -5,6 +5,7 @@ from nn.layers import EACH_LAYER, LAYERS, WIDTH, build, inputs
 from oracles import common, operators, sm3d, sts
 
 from pyg_spectral import nn
+from pyg_spectral.nn.point_mlp import norm_relu
 from pyg_spectral.ops import canonical_order, knn_graph
 
 MODES = pytest.mark.parametrize("training", [False, True], ids=["eval", "train"])
@@ -320,6 +321,6 @@ def test_batch_norm_keeps_torchs_statistics(backend, momentum, rows, offset):
     norm.momentum = momentum
     for x in torch.randn(2, rows, 19) + offset:
         with backend():
-            close(norm(x), expected(x.double()).relu())
+            close(norm_relu(norm, x), expected(x.double()).relu())
     for key, value in norm.state_dict().items():
         close(value.float(), expected.state_dict()[key], name=key)

@@ -41,7 +41,7 @@ def test_hooks_see_messages_and_change_nothing(name, given):
     assert isinstance(layer, MessagePassing)
     layer.register_message_forward_hook(lambda *args: seen.append(args))
     close(layer(x, edges, pos), expected)
-    assert bool(seen) == (given or name != "attention")
+    assert seen
 
 
 @EACH_LAYER

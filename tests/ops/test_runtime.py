@@ -10,14 +10,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from clouds import batch_of, close, threads
+from clouds import agree, batch_of, close, threads
 from models.small import build
+from oracles import common
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.data import DataLoader
 
 import pyg_spectral
 from pyg_spectral import nn, ops
 from pyg_spectral.ops.cpu.runtime import Kernel
+from pyg_spectral.ops.dispatch import has_kernel
 
 
 def sample(pos):
@@ -158,3 +160,21 @@ def test_use_reference_runs_no_kernel_and_ends_with_its_block():
     with Calls() as calls:
         ops.knn_graph(pos, 3)
     assert calls.seen
+
+
+def test_the_reference_is_chosen_thread_by_thread():
+    x = torch.ones(1)
+    with ops.use_reference(), ThreadPoolExecutor(1) as other:
+        assert not has_kernel(x) and other.submit(has_kernel, x).result()
+
+
+def test_products_work_without_torchs_private_operator(monkeypatch):
+    def absent(*arguments):
+        raise AttributeError("'mkldnn' object has no attribute '_linear_pointwise'")
+
+    monkeypatch.setattr(
+        "pyg_spectral.ops.linear._ONEDNN_IS_FASTER", torch.backends.mkldnn.is_available()
+    )
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", absent, raising=False)
+    layer, x = nn.Linear(64, 80), torch.randn(3, 100, 64)
+    agree(lambda layer, x: layer(x), common.linear, [x], torch.float32, layer)

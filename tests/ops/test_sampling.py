@@ -2,6 +2,7 @@ import pytest
 import torch
 from clouds import BACKENDS, DEGENERATE, DTYPES, batch_of, dyadic, lattice
 from oracles.operators import farthest_points
+from torch_geometric import Index
 
 from pyg_spectral.ops import fps
 
@@ -109,3 +110,10 @@ def test_other_types_and_strides(backend):
 def test_mistakes_are_named(settings, cause):
     with pytest.raises(ValueError, match=cause):
         fps(**{"x": torch.rand(4, 3), **settings})
+
+
+def test_the_ratio_and_the_batch_in_all_their_forms():
+    pos, batch = torch.rand(30, 3), batch_of([10, 20])
+    expected = fps(pos, batch, 0.25, False)
+    assert fps(pos, Index(batch, is_sorted=True), torch.tensor(0.25), False).equal(expected)
+    assert batch[fps(pos, batch, torch.tensor([0.5, 0.1]))].bincount().tolist() == [5, 2]

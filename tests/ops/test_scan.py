@@ -133,3 +133,33 @@ def test_a_wrong_shape_is_named(name):
 def test_groups_must_divide_the_channels():
     with pytest.raises(ValueError, match="4 groups"):
         selective_scan(**arguments(forms=(4, 4)))
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+@pytest.mark.parametrize("form", ["by token", "grouped", "by channel"])
+def test_complex_rates_and_the_last_state(is_complex, form):
+    given = {name: value.double() for name, value in arguments().items()}
+    dtype = torch.complex128 if is_complex else torch.float64
+    A = given["A"] + 1j * torch.randn(6, 3) if is_complex else given["A"]
+    shape = {"by token": (2, 3, 19), "grouped": (2, 2, 3, 19), "by channel": (6, 3)}[form]
+    B, C = torch.randn(2, *shape, dtype=dtype)
+
+    def at(matrix, t):
+        if form == "by channel":
+            return matrix
+        return matrix[:, None, :, t] if form == "by token" else matrix[:, [0, 0, 0, 1, 1, 1], :, t]
+
+    step = torch.nn.functional.softplus(given["delta"] + given["delta_bias"][:, None])
+    state, outputs = 0, []
+    for t in range(19):
+        size, value = step[:, :, t, None], given["u"][:, :, t, None]
+        state = (size * A).exp() * state + size * value * at(B, t)
+        outputs.append((state * at(C, t)).sum(dim=2).real * (1 + is_complex))
+    expected = torch.stack(outputs, dim=2) + given["D"][:, None] * given["u"]
+
+    if is_complex and form != "by channel":  # mamba-ssm interleaves the two parts.
+        B, C = (torch.view_as_real(matrix).flatten(-2) for matrix in (B, C))
+    given |= {"A": A, "B": B, "C": C}
+    y, last = selective_scan(*given.values(), True, True)
+    close(y, expected * torch.nn.functional.silu(given["z"]))
+    torch.testing.assert_close(last, state)

@@ -21,7 +21,7 @@ def norm_relu(layer, x):
 
 def point_mlp(mlp, x):
     layers = list(mlp)
-    for lin, norm, dropout in zip(layers[::3], layers[1::3], layers[2::3], strict=True):
+    for lin, norm, (_, dropout) in zip(layers[::3], layers[1::3], layers[2::3], strict=True):
         x = F.dropout(norm_relu(norm, linear(lin, x)), dropout.p, dropout.training)
     return x
 

@@ -187,6 +187,10 @@ def _backward_std(
         accumulate(grad_x, (block, node, 0), d_centre)
 
 
+def _widest(ptr: Tensor) -> int:
+    return int(ptr.diff().max())
+
+
 def pool(
     x: Tensor,
     weights: Tensor,
@@ -197,12 +201,11 @@ def pool(
     ptr: Tensor,
     normalize: bool,
     multiply: bool,
-    widest: int,
 ) -> list[Tensor]:
     out, scales = x.new_empty(x.size(0), 2, x.size(1)), x.new_empty(x.size(0))
     _forward(
         *(blocks(len(x), _NODES_PER_TASK), source.numel() * x.size(1), x, weights, injection),
-        *(laplacians, offsets, source, ptr, normalize, multiply, widest, out, scales),
+        *(laplacians, offsets, source, ptr, normalize, multiply, _widest(ptr), out, scales),
     )
     return [out.flatten(1), scales]
 
@@ -218,7 +221,6 @@ def pool_backward(
     ptr: Tensor,
     normalize: bool,
     multiply: bool,
-    widest: int,
     scales: Tensor,
 ) -> list[Tensor]:
     grad_x, grad_weights = blocked_zeros(x), x.new_empty(weights.shape)
@@ -226,7 +228,7 @@ def pool_backward(
     grad_injection, grad_log_scales = x.new_zeros(tasks, len(source)), x.new_empty(tasks, len(x))
     _backward(
         *(tasks, work, grad.unflatten(1, (2, -1)), x, weights, injection, laplacians, offsets),
-        *(source, ptr, multiply, widest, scales),
+        *(source, ptr, multiply, _widest(ptr), scales),
         *(grad_x, grad_weights, grad_injection, grad_log_scales),
     )
     if normalize:

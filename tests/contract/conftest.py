@@ -1,0 +1,1 @@
+from clouds import one_thread  # noqa: F401
