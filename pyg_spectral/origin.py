@@ -44,7 +44,7 @@ class Origin(Tensor):
     def __deepcopy__(self, memo: dict) -> Tensor:
         return self.clone()
 
-    def __repr__(self, *, tensor_contents: Any = None) -> Any:
+    def __repr__(self) -> str:  # type: ignore[override]
         return repr(self.as_subclass(Tensor))
 
 

@@ -154,7 +154,9 @@ class GSCConv(GeometricConv):
         reach = relative.norm(dim=1)
         if self.normalize:
             reach = reach * _inverse_std(graph.mean(reach.square()) / pos.size(1))
-        laplacians, offsets = _local_laplacians(relative, graph.ptr, graph.degree, self.operator, self.weighting)
+        laplacians, offsets = _local_laplacians(
+            relative, graph.ptr, graph.degree, self.operator, self.weighting
+        )
         made_from = self.provenance(pos=pos, edge_index=edge_index, batch=batch)
         return GSCGeometry(pos.size(0), graph, reach, laplacians, offsets, made_from)
 

@@ -55,7 +55,7 @@ def exportable[F: Callable](shapes: Callable) -> Callable[[F], F]:
             fresh = partial(Tensor.clone, memory_format=torch.contiguous_format)
             return tree_map_only(Tensor, fresh, function(*args, **kwargs))
 
-        name = f"pyg_spectral::{function.__name__.lstrip('_')}"
+        name = f"pyg_spectral_export::{function.__name__.lstrip('_')}"
         operator = torch.library.custom_op(name, kernel, mutates_args=())
         operator.register_fake(shapes)
 

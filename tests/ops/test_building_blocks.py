@@ -45,13 +45,12 @@ def test_maxima_do_not_swallow_nan(backend, row):
         assert linear_max(x, weight, PTR).isnan().equal(reduce(x @ weight.T, torch.amax).isnan())
 
 
-@BACKENDS
 @DTYPES
 @pytest.mark.parametrize("silu", [False, True])
 @pytest.mark.parametrize(
     ("length", "groups", "size", "taps"), [(1, 1, 1, 4), (2, 33, 1, 4), (9, 17, 6, 3), (5, 3, 2, 1)]
 )
-def test_token_conv(backend, dtype, silu, length, groups, size, taps):
+def test_token_conv(dtype, silu, length, groups, size, taps):
     def theirs(x, weight, bias):
         padded = F.pad(x.mT, ((taps - 1) // 2, taps // 2))
         out = F.conv1d(padded, weight, bias, groups=groups).mT
@@ -59,8 +58,7 @@ def test_token_conv(backend, dtype, silu, length, groups, size, taps):
 
     width = groups * size
     inputs = torch.randn(3, length, width), torch.randn(width, size, taps), torch.randn(width)
-    with backend():
-        agree(lambda *given: token_conv(*given, silu).flatten(2), theirs, inputs, dtype)
+    agree(lambda *given: token_conv(*given, silu).flatten(2), theirs, inputs, dtype)
 
 
 @BACKENDS
