@@ -65,6 +65,7 @@ def kernels(device: str) -> None:
     _scan(1, 768, 1024, device)
     _geometry(32, 1024, 128, device)
     _geometry(288, 2048, 64, device)
+    _geometry(8, 16_384, 2048, device)
     _geometry(1, 100_000, 2048, device)
 
 

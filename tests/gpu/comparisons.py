@@ -118,6 +118,21 @@ def search(kind, sizes, dims, k, radius=None, queries=2):
         _assert_same(ops.radius, x, y, radius, batch_x, batch_y, k)
 
 
+def large_clouds(largest, queries):
+    """Compares FPS and both searches, under lowered limits, and counts those left to the host."""
+    from pyg_spectral.ops.gpu import neighbors, runtime, sampling
+
+    on_host, sizes = mock.Mock(wraps=runtime.on_host), [3, 0, largest, 40]
+    with (
+        mock.patch.multiple(sampling, _LARGEST_CLOUD=100, on_host=on_host),
+        mock.patch.multiple(neighbors, _PAIRS_PER_POINT=2, on_host=on_host),
+    ):
+        fps("lattice", sizes, 3, 5)
+        search("lattice", sizes, 3, 4, queries=queries)
+        search("lattice", sizes, 3, 4, 0.1, queries=queries)
+    return on_host.call_count
+
+
 def graphs():
     torch.manual_seed(0)
     pos, batch = _clouds("lattice", [7, 0, 1, 4], 2)

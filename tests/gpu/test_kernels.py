@@ -64,6 +64,11 @@ def test_radius(on_triton, kind, dims, k, radius):
     on_triton(comparisons.search, kind, RAGGED, dims, k, radius)
 
 
+@pytest.mark.parametrize(("largest", "queries", "on_host"), [(100, 2, 0), (101, 2, 1), (101, 3, 3)])
+def test_only_large_clouds_go_to_the_host(on_triton, largest, queries, on_host):
+    assert on_triton(comparisons.large_clouds, largest, queries) == on_host
+
+
 def test_graphs(on_triton):
     on_triton(comparisons.graphs)
 

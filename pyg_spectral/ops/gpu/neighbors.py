@@ -4,12 +4,16 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from pyg_spectral.ops.cpu import neighbors as cpu
 from pyg_spectral.ops.gpu.distance import launch_exact, squared_distances
+from pyg_spectral.ops.gpu.runtime import on_host
 
 _TILE = tl.constexpr(256)
 # A key is a distance's bits above a place in the cloud, so integer order is the tie rule.
 # Keys from this one up lie beyond infinity, and stand for no point.
 _NOTHING = tl.constexpr(0x7FFFFFFF << 32)
+# The GPU compares about this many pairs while the CPU's tree deals with one point or query.
+_PAIRS_PER_POINT = 1 << 16
 
 
 @triton.jit
@@ -68,6 +72,9 @@ def _within(
 def search(
     pos: Tensor, ptr: Tensor, queries: Tensor, clouds: Tensor, k: int, radius: float | None
 ) -> Tensor:
+    affordable = _PAIRS_PER_POINT * (len(pos) + len(queries))
+    if len(pos) * len(queries) > affordable and ptr.diff()[clouds].sum() > affordable:
+        return on_host(cpu.search, pos, ptr, queries, clouds, k, radius)
     (rows, dims), table = pos.shape, ptr.new_full((queries.size(0), k), -1)
     tensors = (*(x.contiguous() for x in (pos.T, ptr, queries, clouds)), table)
     if radius is None:

@@ -1,10 +1,12 @@
 """Launching Triton kernels."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor
 
 
 def launch(
@@ -14,6 +16,11 @@ def launch(
     # Triton launches on the current device, wherever the tensors are.
     with torch.cuda.device(device if device.type == "cuda" else -1):
         kernel[(programs,)](*args, num_warps=warps, enable_fp_fusion=fuse)
+
+
+def on_host(twin: Callable[..., Tensor], pos: Tensor, *rest: Any) -> Tensor:
+    """Hands a call to the CPU's kernel, whose tree skips most of a large cloud."""
+    return twin(pos.cpu(), *(x.cpu() if isinstance(x, Tensor) else x for x in rest)).to(pos.device)
 
 
 @triton.jit

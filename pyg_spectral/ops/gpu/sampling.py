@@ -5,10 +5,14 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from pyg_spectral.ops.cpu import sampling as cpu
 from pyg_spectral.ops.gpu.distance import launch_exact, squared_distances
+from pyg_spectral.ops.gpu.runtime import on_host
 
 _SMALLEST_TILE, _LARGEST_TILE = 256, 2048
 _POINTS_PER_WARP = 128
+# A cloud has one multiprocessor, which reads all of it for each sample.
+_LARGEST_CLOUD = 1 << 15
 
 
 @triton.jit
@@ -48,6 +52,8 @@ def _sample(tensors: tl.tuple, stride: tl.tensor, DIMS: tl.constexpr, TILE: tl.c
 
 
 def sample(pos: Tensor, ptr: Tensor, out_ptr: Tensor, first: Tensor, total: int) -> Tensor:
+    if len(pos) > _LARGEST_CLOUD and ptr.diff().max() > _LARGEST_CLOUD:
+        return on_host(cpu.sample, pos, ptr, out_ptr, first, total)
     (rows, dims), clouds, out = pos.shape, ptr.numel() - 1, ptr.new_empty(total)
     # Any tile is correct, so the mean size serves, which the host knows without waiting.
     tile = min(max(triton.next_power_of_2(rows // clouds), _SMALLEST_TILE), _LARGEST_TILE)
