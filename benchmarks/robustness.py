@@ -75,7 +75,7 @@ def main() -> None:
     parser.add_argument("data", help="ModelNet40's or MSR-Action3D's folder")
     args = parser.parse_args()
     predictor = pyg_spectral.load(args.model)
-    takes_videos = predictor.card.model.takes_videos
+    takes_videos = predictor.clip_length > 1
     dataset = open_dataset(args.data, "test", **({"max_points": None} if takes_videos else {}))
     labels = torch.cat([data.y for data in dataset])
     for name, change in (VIDEOS if takes_videos else SHAPES).items():

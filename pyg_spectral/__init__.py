@@ -4,21 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pyg_spectral.inference import load
     from pyg_spectral.io import read
-    from pyg_spectral.training import load
+    from pyg_spectral.models import register_model
 
-__version__ = "0.1.0"
-__all__ = ["load", "read"]
+__version__ = "0.2.0"
+__all__ = ["load", "read", "register_model"]
 
-_HOMES = {"read": "io", "load": "training"}
+_HOMES = {"read": "io", "load": "inference", "register_model": "models"}
 _PACKAGES = {
     "analysis",
     "datasets",
+    "inference",
     "io",
     "models",
     "nn",
     "ops",
     "spectral",
+    "tasks",
     "training",
     "transforms",
 }

@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,8 +9,9 @@ import pytest
 import pyg_spectral
 
 PACKAGE = Path(pyg_spectral.__file__).parent
-BELOW_TRAINING = {"axes", "ops", "spectral", "nn", "models", "transforms", "io", "datasets"}
 SHARED = {"arguments", "notices", "origin", "progress"}
+BELOW_INFERENCE = {"axes", "ops", "spectral", "nn", "models", "transforms", "tasks", "io"}
+BELOW_TRAINING = BELOW_INFERENCE | {"datasets", "inference"}
 MAY_IMPORT = {
     "arguments": set(),
     "axes": set(),
@@ -20,7 +22,9 @@ MAY_IMPORT = {
     "spectral": {"ops"},
     "nn": {"ops", "spectral"},
     "models": {"ops", "spectral", "nn"},
-    "transforms": {"ops", "spectral"},
+    "transforms": {"axes", "ops", "spectral"},
+    "tasks": {"ops", "spectral", "transforms"},
+    "inference": BELOW_INFERENCE,
     "io": {"ops"},
     "datasets": {"io"},
     "training": BELOW_TRAINING,
@@ -60,3 +64,26 @@ def test_layers_and_transforms_load_nothing_for_files_training_or_plots():
     extras = {"accelerate", "laspy", "matplotlib", "pydantic", "safetensors", "sklearn", "trimesh"}
     extras |= {f"pyg_spectral.{part}" for part in ("io", "datasets", "training", "analysis")}
     assert not extras & set(loaded.stdout.split())
+
+
+def test_predicting_loads_nothing_for_training(tmp_path):
+    (tmp_path / "a.off").write_text("OFF\n3 1 0\n0 0 0\n1 0 0\n0 1 1\n3 0 1 2\n")
+    code = "import sys; from pyg_spectral.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    words = "predict", "sm3d-modelnet40", tmp_path / "a.off"
+    done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
+    extras = {"accelerate", "h5py", "laspy", "matplotlib", "sklearn", "tensorboard"}
+    extras |= {f"pyg_spectral.{part}" for part in ("datasets", "training", "analysis")}
+    assert "a.off: " in done.stdout and not extras & set(done.stdout.split())
+    assert "arning" not in done.stderr
+
+
+def test_only_tasks_know_their_names():
+    """Elsewhere a name may choose a task, but nothing compares with one."""
+    for part in "inference", "training", "analysis", "cli":
+        for path in (PACKAGE / part).rglob("*.py"):
+            assert not re.search(r'task(\.name)? (==|!=|in|not in) [("]', path.read_text()), path
+
+
+def test_our_warnings_have_our_category():
+    found = [path.name for path in PACKAGE.rglob("*.py") if "warnings.warn(" in path.read_text()]
+    assert found == ["notices.py"]

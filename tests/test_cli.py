@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import warnings
 
 import layouts
 import numpy as np
@@ -10,10 +11,10 @@ import pytest
 from PIL import Image
 from training.runs import Command
 
-from pyg_spectral import __version__, cli
+from pyg_spectral import __version__, cli, notices
 from pyg_spectral.training import Recipe, list_recipes, load_recipe
 
-EXTRAS = "accelerate filelock h5py laspy matplotlib pydantic safetensors tensorboard trimesh"
+EXTRAS = "accelerate filelock h5py laspy matplotlib safetensors tensorboard trimesh"
 
 
 @pytest.fixture
@@ -57,15 +58,29 @@ assert main(["info"]) == 0
         ("predict --help", 0, "--depth-scale"),
         ("", 2, "COMMAND"),
         ("train sm3d-demo", 2, "--out"),
-        ("train sm3d-demo --out run --epochs 3", 2, "unrecognized arguments: --epochs"),
-        ("eval run extra", 2, "unrecognized arguments: extra"),
-        ("predict run a.ply --up w", 2, "invalid choice"),
+        ("train sm3d-demo --out run --epochs 3", 2, "No such option: --epochs"),
+        ("eval run extra", 2, "unexpected extra argument"),
+        ("predict run a.ply --up w", 2, "Invalid value for '--up'"),
+        ("eval run --merge seat", 1, "looks like seat=chair,stool"),
+        ("eval run --import nowhere.py", 1, "no such file"),
+        ("eval run --import nowhere", 1, "No module named 'nowhere'"),
+        ("predict sm3d-modelnet40 a.ply --device tpu", 1, "cannot be used"),
     ],
 )
 def test_usage(words, status, text, capsys):
-    with pytest.raises(SystemExit) as stop:
-        cli.main(words.split())
-    assert stop.value.code == status and text in "".join(capsys.readouterr())
+    assert cli.main(words.split()) == status and text in "".join(capsys.readouterr())
+
+
+def test_only_our_warnings_are_shown(command, monkeypatch):
+    def warn_twice():
+        warnings.warn("theirs", UserWarning, stacklevel=1)
+        notices.warn("ours")
+        return []
+
+    monkeypatch.setattr("pyg_spectral.training.list_recipes", warn_twice)
+    warnings.simplefilter("always")
+    command("recipes")
+    assert command.err == "warning: ours\n"
 
 
 def test_recipes(command):
@@ -94,7 +109,7 @@ def test_spectrum_names_mistakes(command, tmp_path):
     path, figure = tmp_path / "a.xyz", tmp_path / "a.png"
     assert str(path) in command.error("spectrum", path, "--out", figure)
     np.savetxt(path, layouts.cloud(0, 40))
-    assert "overwrite the input" in command.error("spectrum", path, "--out", path)
+    assert "overwrite an input" in command.error("spectrum", path, "--out", path)
     assert "a.doc" in command.error("spectrum", path, "--out", tmp_path / "a.doc")
     assert "k" in command.error("spectrum", path, "--out", figure, "--k", 0)
     assert not figure.exists()

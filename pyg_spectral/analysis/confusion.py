@@ -11,7 +11,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from pyg_spectral.analysis.drawing import INK, MUTED, label_chart, panel, printable, sheet
-from pyg_spectral.training import metrics
+from pyg_spectral.tasks import metrics
 
 _MAX_NAMED = 60  # Classes. The figure grows no further.
 _LONGEST_NAME = 40

@@ -20,6 +20,7 @@ from pyg_spectral.analysis.probes import batches, layers_of, trace
 
 MIN_SAMPLES = 4
 _MARKERS = "os^Dv"
+_MOST_NAMED = 60  # More names would hide the points. The legend has them all.
 _LEGEND_ROWS = 40
 
 
@@ -127,7 +128,8 @@ def _draw(
         name, marker = classes[label] if classes else str(label), _MARKERS[i % len(_MARKERS)]
         own = points[labels == label]
         ax.plot(*own.T, marker, color=color, ms=7.5, mec="white", mew=0.4)
-        _name_cluster(ax, name, own, tuple(color), taken)
+        if len(present) <= _MOST_NAMED:
+            _name_cluster(ax, name, own, tuple(color), taken)
         legend.append(swatch(name, color, marker))
     ax.legend(
         handles=legend,

@@ -8,12 +8,20 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_spectral.arguments import check_counts
-from pyg_spectral.training import Predictor
-from pyg_spectral.training.evaluation import class_map
+from pyg_spectral.inference import Predictor
+from pyg_spectral.models.calling import forward_parameters
+from pyg_spectral.training.scoring import stated_up
 
 
 def spread_over_classes(dataset: Any, samples: int, seed: int = 0) -> Any:
-    """A seeded subset that takes one sample of each class, or object category, in turn."""
+    """A seeded subset that takes one sample of each class, or object category, in turn.
+
+    Example:
+        >>> from pyg_spectral.analysis import spread_over_classes
+        >>> from pyg_spectral.datasets import ProceduralShapes
+        >>> len({int(data.y) for data in spread_over_classes(ProceduralShapes(size=24), 8)})
+        8
+    """
     check_counts(samples=samples)
     if len(dataset) == 0:
         raise ValueError("There are no samples")
@@ -29,48 +37,53 @@ def spread_over_classes(dataset: Any, samples: int, seed: int = 0) -> Any:
 
 
 def up_axis(predictor: Predictor, dataset: Any, up: str | None) -> str:
-    card = predictor.card
-    return up or card.recipe.preprocess.up or dataset.up or card.preprocessing.up or "z"
+    steps = predictor.card.preprocessing
+    return up or stated_up(predictor.card, dataset) or (steps and steps.up) or "z"
 
 
 def label_fault(predictor: Predictor, dataset: Any) -> str | None:
     """Why the data's labels cannot be compared with the model's classes."""
     try:
-        class_map(predictor, dataset)
+        predictor.task.for_scoring(dataset)
     except ValueError as error:
-        return str(error).replace("The", "the", 1)
+        return str(error).replace("The", "the", 1).partition(". ")[0]
     return None if "y" in dataset[0] else "the data have no labels"
 
 
-def model_labels(predictor: Predictor, dataset: Any, y: Tensor) -> Tensor:
-    return torch.from_numpy(class_map(predictor, dataset))[y]
+def model_labels(predictor: Predictor, dataset: Any, data: Data) -> Tensor:
+    task: Any = predictor.task.for_scoring(dataset)
+    return torch.from_numpy(task.truth(data))
 
 
 def model_inputs(predictor: Predictor, dataset: Any, up: str | None = None) -> list[Data]:
     r"""Each sample as the predictor shows it to its model: sampled, scaled and with y up.
 
-    Of a sample that takes several clips or tiles, it is the middle one. If the model is a
+    Of a sample that takes several clips or tiles, it is the main one. If the model is a
     classifier that knows the data's classes, :obj:`y` is the model's number for the sample's.
 
     Args:
         predictor (Predictor): The result of :func:`~pyg_spectral.load`.
         dataset (PointDataset): The samples.
         up (str, optional): The axis that points up; by default the data set's.
+
+    Example:
+        >>> import pyg_spectral
+        >>> from pyg_spectral.analysis import model_inputs
+        >>> from pyg_spectral.datasets import ProceduralShapes
+        >>> model_inputs(pyg_spectral.load("sm3d-modelnet40"), ProceduralShapes(size=1))
+        [Data(pos=[512, 3])]
     """
-    inputs = []
-    is_labelled = predictor.task == "classification" and not label_fault(predictor, dataset)
+    pipeline, taken = predictor.pipeline, {"pos", *forward_parameters(predictor.model)}
+    preprocess = (
+        pipeline.main_view(up_axis(predictor, dataset, up)) if pipeline else predictor.preprocess
+    )
+    has_one_class = predictor.classes and not predictor.task.per_point
+    is_labelled, inputs = has_one_class and not label_fault(predictor, dataset), []
     for data in dataset:
-        views = list(predictor.views(predictor.scene(data, up_axis(predictor, dataset, up))))
-        view, _ = views[len(views) // 2]
-        sample = Data(pos=torch.from_numpy(view.pos))
-        if view.x is not None:
-            sample.x = torch.from_numpy(view.x)
-        if predictor.card.model.takes_videos:
-            sample.time = torch.from_numpy(view.time)
-        if view.category is not None:
-            sample.category = torch.tensor([view.category])
+        view = preprocess(data).to_dict()
+        sample = Data(**{k: x for k, x in view.items() if k != "y" and taken & {k, "data"}})
         if is_labelled:
-            sample.y = model_labels(predictor, dataset, data.y)
+            sample.y = model_labels(predictor, dataset, data)
         inputs.append(sample)
     return inputs
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data
 from torch_geometric.nn import MessagePassing
 
+from pyg_spectral.models.calling import call_model, device_of, evaluating
 from pyg_spectral.nn import SM3DBlock, STSMixerBlock
 
 _POINTS_PER_BATCH = 1 << 14
@@ -93,32 +94,6 @@ def batches(samples: Sequence[Data]) -> Iterator[Batch]:
         yield Batch.from_data_list(list(samples[start : start + size]))
 
 
-def _forward(model: nn.Module, data: Data) -> Any:
-    """Gives each parameter the attribute of its name, or a lone one the whole of the data."""
-    parameters = inspect.signature(model.forward).parameters
-    if len(parameters) == 1 and parameters.keys().isdisjoint({"x", "pos"}):
-        return model(data)
-    arguments = {}
-    for name, parameter in parameters.items():
-        is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if name in data or name == "x":
-            arguments[name] = data.get(name)
-        elif parameter.default is parameter.empty and not is_variadic:
-            raise ValueError(f"The model takes '{name}', which the data lack")
-    return model(**arguments)
-
-
-@contextmanager
-def _evaluating(model: nn.Module) -> Iterator[None]:
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
-    try:
-        yield
-    finally:
-        for module, mode in modes.items():
-            module.training = mode
-
-
 def trace(model: nn.Module, data: Data, layers: Sequence[str], gradients: bool = False) -> Trace:
     """Runs the model in evaluation mode. With ``gradients``, the layers' outputs can get them."""
     modules, calls = dict(model.named_modules()), {}
@@ -136,12 +111,12 @@ def trace(model: nn.Module, data: Data, layers: Sequence[str], gradients: bool =
 
     data = data if isinstance(data, Batch) or "batch" in data else Batch.from_data_list([data])
     # Both moving the data and some models' forward passes change it in place.
-    data = data.clone().to(next(model.parameters(), torch.empty(0)).device)
-    with ExitStack() as hooks, _evaluating(model), torch.set_grad_enabled(gradients):
+    data = data.clone().to(device_of(model))
+    with ExitStack() as hooks, evaluating(model), torch.set_grad_enabled(gradients):
         for name in {name for layer in layers for name in _lineage(layer)}:
             hook = partial(record, name)
             hooks.enter_context(modules[name].register_forward_hook(hook, with_kwargs=True))
-        return Trace(model, data, _forward(model, data), calls)
+        return Trace(model, data, call_model(model, data), calls)
 
 
 def probe(model: nn.Module, data: Data, layers: Sequence[str] | None = None) -> dict[str, Nodes]:

@@ -13,7 +13,7 @@ from torch_geometric.data import Data
 from pyg_spectral.analysis.drawing import INK, PALE, label_row, palette, panel, sheet, swatch
 from pyg_spectral.analysis.inputs import middle_frame
 from pyg_spectral.analysis.points import draw_points
-from pyg_spectral.training import metrics
+from pyg_spectral.tasks import metrics
 
 _DRAWN_POINTS = 20_000
 _WRONG = "#c1121f"

@@ -1,5 +1,6 @@
 """SM3D and STS-Mixer, for each task of their papers."""
 
+from pyg_spectral.models.registry import register_model
 from pyg_spectral.models.sm3d_autoencoder import SM3DAutoencoder
 from pyg_spectral.models.sm3d_classifier import SM3DClassifier
 from pyg_spectral.models.sm3d_encoder import SM3DEncoder
@@ -16,4 +17,11 @@ __all__ = [
     "STSMixerClassifier",
     "STSMixerEncoder",
     "STSMixerSegmenter",
+    "register_model",
 ]
+
+register_model(SM3DAutoencoder, task="pretraining", encoder=SM3DEncoder)
+register_model(SM3DClassifier, task="classification", encoder=SM3DEncoder)
+register_model(SM3DSegmenter, task="segmentation", encoder=SM3DEncoder)
+register_model(STSMixerClassifier, task="classification", encoder=STSMixerEncoder)
+register_model(STSMixerSegmenter, task="segmentation", encoder=STSMixerEncoder)

@@ -1,6 +1,5 @@
 """Decides what runs each operator on a device, and says why."""
 
-import warnings
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from pyg_spectral.notices import warn
 from pyg_spectral.ops.capture import transforming
 from pyg_spectral.ops.dispatch import reference_only, registered
 
@@ -50,7 +50,7 @@ def _try_out(package: str, device: torch.device) -> str:
         if isinstance(error, ModuleNotFoundError) and error.name == package:
             return f"{package} is not installed"
         fault = f"{package} does not work ({type(error).__name__}: {error})"
-        warnings.warn(f"{fault}; carrying on without it", RuntimeWarning, stacklevel=2)
+        warn(f"{fault}; carrying on without it")
         return fault
     return ""
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.nn import Linear
 
-from pyg_spectral.training.recipe import Training
+from pyg_spectral.training.settings import Training
 
 _MOMENTUM = 0.9
 _SMALLEST_MUON_SIDE = 8
@@ -56,7 +57,7 @@ class Muon(torch.optim.AdamW):
 
 
 def _linear_weights(modules: Iterable[nn.Module]) -> list[Tensor]:
-    return [module.weight for module in modules if isinstance(module, nn.Linear)]
+    return [module.weight for module in modules if isinstance(module, nn.Linear | Linear)]
 
 
 def make_optimizer(model: nn.Module, settings: Training) -> torch.optim.Optimizer:
@@ -66,8 +67,10 @@ def make_optimizer(model: nn.Module, settings: Training) -> torch.optim.Optimize
             model.parameters(), settings.lr, _MOMENTUM, weight_decay=settings.weight_decay
         )
     linear = _linear_weights(model.modules())
-    output = _linear_weights(model.get_submodule("head").modules())[-1]
-    hidden = {w for w in linear if min(w.shape) >= _SMALLEST_MUON_SIDE and w is not output}
+    head = getattr(model, "head", None)
+    output = _linear_weights((head if isinstance(head, nn.Module) else model).modules())[-1:]
+    hidden = {w for w in linear if min(w.shape) >= _SMALLEST_MUON_SIDE} - set(output)
+    spared = model.no_weight_decay() if hasattr(model, "no_weight_decay") else ()  # type: ignore[operator]
     groups: list[dict[str, Any]] = [
         {"params": [], "muon": True},
         {"params": []},
@@ -75,7 +78,8 @@ def make_optimizer(model: nn.Module, settings: Training) -> torch.optim.Optimize
     ]
     for name, parameter in model.named_parameters():
         decays = parameter.dim() > 1 and name.endswith("weight")
-        groups[0 if parameter in hidden else 1 if decays else 2]["params"].append(parameter)
+        kind = 2 if name in spared else 0 if parameter in hidden else 1 if decays else 2
+        groups[kind]["params"].append(parameter)
     optimizer = Muon if settings.optimizer == "muon" else torch.optim.AdamW
     return optimizer(groups, settings.lr, weight_decay=settings.weight_decay, fused=True)
 

@@ -11,16 +11,18 @@ from typing import Any
 from filelock import FileLock, Timeout
 from torch import Tensor
 
-from pyg_spectral.training.checkpoint import (
+from pyg_spectral.inference.card import Card
+from pyg_spectral.inference.checkpoint import (
     CARD,
     WEIGHTS,
-    Card,
     list_folds,
     read_card,
     read_tensors,
+    write_card,
     write_tensors,
     write_text,
 )
+from pyg_spectral.training.settings import Settings
 
 STATE, METRICS, RESULTS = "state.safetensors", "metrics.jsonl", "results.json"
 _NOTES = "step", "history", "loss_sum", "seconds"
@@ -37,6 +39,10 @@ class State:
     history: list[dict[str, Any]] = field(default_factory=list)
     loss_sum: float = 0.0
     seconds: float = 0.0
+    per_class: dict[str, Any] | None = None  # The kept epoch's, which the history leaves out.
+
+    def validations(self) -> list[dict[str, Any]]:
+        return [row["validation"] for row in self.history if "validation" in row]
 
 
 @contextmanager
@@ -49,8 +55,6 @@ def exclusive(folder: Path) -> Iterator[None]:
     except Timeout:
         raise ValueError(f"Another process is training in {folder}") from None
     with lock:
-        for leftover in folder.glob(".*.partial.*"):
-            leftover.unlink()
         yield
 
 
@@ -74,48 +78,45 @@ def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _check_same_run(folder: Path, card: Card) -> None:
-    stored = read_card(folder)
-    ignored = {"runtime": True, "data": {"root"}}
-    before, now = (_flat(c.recipe.model_dump(mode="json", exclude=ignored)) for c in (stored, card))  # type: ignore[arg-type]
-    changes = [
-        f"{key} was {before.get(key)!r} and is {now.get(key)!r}"
-        for key in sorted(before.keys() | now.keys())
-        if before.get(key) != now.get(key)
-    ]
-    if changes:
-        raise ValueError(
-            f"{folder} holds a run of another recipe: {'; '.join(changes[:3])}. Use a new folder."
-        )
-    if stored.data_fingerprint != card.data_fingerprint:
-        raise ValueError(
-            f"{folder} holds a run on other data: the files have changed. Use a new folder."
-        )
-
-
-def open_run(folder: Path, card: Card) -> tuple[Card, State]:
-    """The run that the folder holds, or a new one. Nothing of another run is overwritten."""
+def stored_card(folder: Path, settings: Settings) -> Card | None:
+    """The card of the run that these settings began in the folder. Any other run is refused."""
     if not (folder / CARD).exists():
         files = (folder / name for name in (WEIGHTS, STATE, METRICS, RESULTS))
         if taken := [*list_folds(folder), *filter(Path.exists, files)]:
             raise ValueError(
                 f"{folder} holds the {taken[0].name} of another run. Use a new folder."
             )
-        return card, State()
-    _check_same_run(folder, card)
-    if not (folder / STATE).exists():
-        if (folder / WEIGHTS).exists():
-            raise ValueError(
-                f"{folder} holds a model but no {STATE} to resume from. Use a new folder."
-            )
-        return card, State()
-    return read_card(folder), _read_state(folder / STATE)
+        return None
+    card = read_card(folder)
+    try:  # Parsing fills in the settings that are newer than the run.
+        before = _flat(type(settings).parse(card.recipe, folder).plain())
+    except ValueError:
+        before = _flat(card.recipe)
+    now = _flat(settings.plain())
+    changes = [
+        f"{key} was {before.get(key)!r} and is {now.get(key)!r}"
+        for key in sorted(before.keys() | now.keys())
+        if before.get(key) != now.get(key) and not key.startswith(("runtime.", "data.root"))
+    ]
+    if changes:
+        raise ValueError(
+            f"{folder} holds a run of another recipe: {'; '.join(changes[:3])}. Use a new folder."
+        )
+    return card
+
+
+def read_state(folder: Path) -> State:
+    if (folder / STATE).exists():
+        return _read_state(folder / STATE)
+    if (folder / WEIGHTS).exists():
+        raise ValueError(f"{folder} holds a model but no {STATE} to resume from. Use a new folder.")
+    return State()
 
 
 def _read_state(path: Path) -> State:
     tensors, notes = read_tensors(path)
     try:
-        state = State(**{key: notes[key] for key in _NOTES})
+        state = State(**{key: notes[key] for key in _NOTES}, per_class=notes.get("per_class"))
         for key, tensor in tensors.items():
             kind, name = key.split("/", 1)
             if kind.isdigit():
@@ -135,14 +136,10 @@ def save(folder: Path, card: Card, state: State, new_epochs: int) -> None:
         **{str(i): x for i, x in state.optimizer.items()},
     }
     tensors = {f"{kind}/{name}": x for kind, group in groups.items() for name, x in group.items()}
-    if not all(x.isfinite().all() for x in state.weights.values()):
-        raise ValueError(
-            f"The weights are not finite after step {state.step}. The last checkpoint is kept."
-        )
-    notes = {key: getattr(state, key) for key in _NOTES}
+    notes = {key: getattr(state, key) for key in (*_NOTES, "per_class")}
     with _writing(folder):
         if not (folder / CARD).exists():
-            write_text(folder / CARD, card.model_dump_json(indent=2) + "\n")
+            write_card(folder, card)
         write_tensors(folder / STATE, tensors, notes)
         write_tensors(folder / WEIGHTS, state.best or state.weights)
         write_text(folder / METRICS, "".join(json.dumps(row) + "\n" for row in state.history))

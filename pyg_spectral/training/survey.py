@@ -1,107 +1,84 @@
 """What training measures on its data before it starts."""
 
-import warnings
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
-from numpy import ndarray
+import torch
+from torch_geometric.data import Data
 
-from pyg_spectral.training.recipe import Preprocessing, Recipe
-from pyg_spectral.training.scene import Scene
+from pyg_spectral.inference.settings import Preprocessing
+from pyg_spectral.progress import progress
+from pyg_spectral.training.samples import Samples
+from pyg_spectral.transforms import AddExtent, SampleSurface, TurnUpright
+from pyg_spectral.transforms.features import feature
+from pyg_spectral.transforms.tiles import tile_sides
 
-_SAMPLES, _PROBES, _ROWS = 32, 16, 10_000
-_OTHER_UNITS = 30
-
-
-class Survey(NamedTuple):
-    preprocessing: Preprocessing
-    visits: ndarray  # How often each sample comes up in one pass.
-    class_counts: ndarray
-    categories: list[int]
+_SAMPLES, _ROWS, _MESH_POINTS = 32, 10_000, 1024
 
 
-def _tile_sizes(scene: Scene, points: int, rng: np.random.Generator) -> list[float]:
-    """The sides of squares around random points that hold so many of a frame's points."""
-    frame = rng.integers(scene.num_frames)
-    ground = scene.ground[:, scene.ptr[frame] : scene.ptr[frame + 1]]
-    rank = min(points, ground.shape[1]) - 1
-    centres = rng.integers(ground.shape[1], size=_PROBES)
-    distances = (np.abs(ground - ground[:, centre, None]).max(axis=0) for centre in centres)
-    return [2 * float(np.partition(distance, rank)[rank]) for distance in distances]
+def _scales(name: str, values: np.ndarray) -> Iterator[tuple[float, float]]:
+    """Each column's mean and deviation, which is 0 for a constant one."""
+    if name == "normal":  # Turning a normal must stay a rotation.
+        return iter([(0.0, float(np.sqrt(np.mean(values**2))))] * 3)
+    spread = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 0)
+    return zip(values.mean(axis=0).tolist(), spread.tolist(), strict=True)
 
 
-def check_units(scene: Scene, steps: Preprocessing) -> None:
-    """Tiles have the training data's units, and in others a model would answer nonsense."""
-    if not (steps.tile_points and steps.tile_size):
-        return
-    ratio = (
-        np.median(_tile_sizes(scene, steps.tile_points, np.random.default_rng(0))) / steps.tile_size
-    )
-    fills_a_tile = np.diff(scene.ptr).min() >= steps.tile_points
-    if ratio > _OTHER_UNITS or (fills_a_tile and 0 < ratio < 1 / _OTHER_UNITS):
-        raise ValueError(
-            f"its points lie {ratio:.3g} times as far apart as the training data's. "
-            "Convert it to the units that the model was trained in."
-        )
+def _rows(data: Data, name: str, rng: np.random.Generator) -> np.ndarray:
+    """Random rows, and those with each column's extremes, which show whether it ever varies."""
+    values = feature(AddExtent()(data) if name == "extent" else data, name)
+    chosen = torch.from_numpy(rng.integers(len(values), size=_ROWS))
+    return values[torch.cat([chosen, values.argmin(dim=0), values.argmax(dim=0)])].numpy(force=True)
 
 
-def _fit(dataset: Any, steps: Preprocessing) -> Preprocessing:
-    """Settles the up axis, the features' scales and the tiles' size, in the data's own units."""
-    up, features = steps.up or dataset.up or "z", steps.features
-    if features == "auto":
-        features = [name for name in ("x", "rgb") if name in dataset[0]]
-    rng = np.random.default_rng(0)
-    rows, sizes = [], []
-    for index in rng.permutation(len(dataset))[:_SAMPLES]:
-        scene = Scene(dataset[int(index)], up, list(features), canonical=False)
-        chosen = rng.integers(len(scene.pos), size=_ROWS)
-        rows.append([scene.feature(name, chosen, np.eye(3)) for name in features])
-        if steps.tile_points and not steps.tile_size:
-            sizes += _tile_sizes(scene, steps.tile_points, rng)
-    mean: list[float] = []
-    std: list[float] = []
-    for name, parts in zip(features, zip(*rows, strict=True), strict=True):
-        values = np.concatenate(parts, dtype=np.float64)
-        if name == "normal":  # Turning a normal must stay a rotation.
-            mean, std = mean + [0.0] * 3, std + [float(np.sqrt(np.mean(values**2))) or 1.0] * 3
-        else:
-            spread = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1)
-            mean, std = mean + values.mean(axis=0).tolist(), std + spread.tolist()
-    tile_size = (float(np.median(sizes)) or None) if sizes else steps.tile_size
-    return steps.model_copy(
-        update={
-            "up": up,
-            "features": features,
-            "feature_mean": mean,
-            "feature_std": std,
-            "tile_size": tile_size,
-        }
-    )
+def survey(
+    samples: Samples, steps: Preprocessing, per_point: bool, keep_constant: bool = False
+) -> Preprocessing:
+    """Settles the up axis, the features with their scales, and the tiles' size in the data's units.
 
-
-def survey(dataset: Any, recipe: Recipe) -> Survey:
-    if len(dataset) == 0:
-        raise ValueError("The training split has no samples")
-    if recipe.preprocess.clip_length > 1 and "time" not in dataset[0]:
+    A constant feature is left out: the model could learn nothing from it, and would break where it
+    varies.
+    """
+    first, rng = samples[0], np.random.default_rng(0)
+    if steps.clip_length > 1 and "time" not in first:
         raise ValueError("The recipe is for videos, but the data are single clouds")
-    if recipe.model.task != "pretraining" and dataset.num_classes == 1:
-        warnings.warn(
-            f"The data have one class, '{dataset.classes[0]}', so any model scores 100%. "
-            "Check the labels and the folder's layout.",
-            stacklevel=2,
-        )
-    steps, task = _fit(dataset, recipe.preprocess), recipe.model.task
-    visits: ndarray = np.ones(len(dataset), np.int64)
-    counts = np.zeros(dataset.num_classes, np.int64)
-    categories = set()
-    if task == "segmentation" or (task == "classification" and recipe.train.class_weights):
-        for index, data in enumerate(dataset):
-            labels = data.y.numpy()
-            own = np.bincount(labels[labels >= 0], minlength=len(counts))
-            counts, visits[index] = counts + own, own.sum()
-            categories |= set(data.category.tolist() if "category" in data else ())
-        if not visits.any():
-            raise ValueError("No training point has a label")
-        # Large scenes hold more tiles. Samples without labels are left out.
-        visits = np.ceil(4 * visits / visits.mean()) if steps.tile_size else visits > 0
-    return Survey(steps, visits.astype(np.int64), counts, sorted(categories))
+    up = steps.up or getattr(samples.source, "up", None) or first.get("up") or "z"
+    if steps.features == "auto":
+        steps = steps.model_copy(update={"features": [n for n in ("x", "rgb") if n in first]})
+    rows: dict[str, list[np.ndarray]] = {name: [] for name in steps.attributes}
+    sides: list[float] = []
+    needs_tiles = steps.tile_points and not steps.tile_size
+    chosen = rng.permutation(len(samples))[: _SAMPLES if rows or needs_tiles else 0]
+    for index in progress(chosen, "Measuring the data", unit="sample"):
+        data = samples[int(index)]
+        data = TurnUpright(up)(data if per_point else SampleSurface(_MESH_POINTS)(data))
+        for name, found in rows.items():
+            found.append(_rows(data, name, rng))
+        if needs_tiles and steps.tile_points:
+            sides += tile_sides(data, steps.tile_points, rng)
+
+    kept: list[str] = []
+    scales: list[tuple[float, float]] = []
+    for name, found in rows.items():
+        own = list(_scales(name, np.concatenate(found, dtype=np.float64)))
+        if name == "x" and steps.columns:
+            if len(own) != len(steps.columns):
+                raise ValueError(f"x must hold the columns {', '.join(steps.columns)}")
+            groups = [(column, [scale]) for column, scale in zip(steps.columns, own, strict=True)]
+        else:
+            groups = [(name, own)]
+        for label, group in groups:
+            if keep_constant or any(std for _, std in group):
+                kept, scales = [*kept, label], scales + group
+    is_an_object = not per_point and steps.clip_length == 1
+    measured = {
+        "up": up,
+        "drop_strays": is_an_object if steps.drop_strays is None else steps.drop_strays,
+        "features": kept,
+        "feature_mean": [mean for mean, _ in scales],
+        "feature_std": [std for _, std in scales],
+        "tile_size": (float(np.median(sides)) or None) if sides else steps.tile_size,
+    }
+    if steps.feature_mean or steps.feature_std:
+        measured |= {name: getattr(steps, name) for name in measured if name.startswith("feature")}
+    return steps.model_copy(update=measured)

@@ -1,25 +1,60 @@
 """PyG transforms for clouds, videos and batches of either."""
 
+from pyg_spectral.transforms.augmentation import (
+    RandomNoise,
+    RandomShift,
+    RandomStretch,
+    RandomTurn,
+    RandomWarp,
+)
 from pyg_spectral.transforms.bands import GFTBandSplit
+from pyg_spectral.transforms.cleaning import CanonicalOrder, RemoveStrays, SampleSurface
 from pyg_spectral.transforms.clip import Clip
+from pyg_spectral.transforms.clip_views import ClipViews
 from pyg_spectral.transforms.depth import DepthToPoints
+from pyg_spectral.transforms.features import AddExtent, SelectFeatures
 from pyg_spectral.transforms.filtering import SpectralFilter
 from pyg_spectral.transforms.fourier import AddFourierBasis
 from pyg_spectral.transforms.graphs import KNNGraph, RadiusGraph
 from pyg_spectral.transforms.masking import HighFrequencyMask, RandomMask, high_frequency_score
+from pyg_spectral.transforms.normalizing import Normalize, NormalizeTile
+from pyg_spectral.transforms.pacing import AddProgress
 from pyg_spectral.transforms.sampling import FarthestPoints, RandomPoints
+from pyg_spectral.transforms.tiles import TileViews
+from pyg_spectral.transforms.upright import AlignSides, TurnUpright
+from pyg_spectral.transforms.views import MainView, PointViews, Views
 
 __all__ = [
+    "AddExtent",
     "AddFourierBasis",
+    "AddProgress",
+    "AlignSides",
+    "CanonicalOrder",
     "Clip",
+    "ClipViews",
     "DepthToPoints",
     "FarthestPoints",
     "GFTBandSplit",
     "HighFrequencyMask",
     "KNNGraph",
+    "MainView",
+    "Normalize",
+    "NormalizeTile",
+    "PointViews",
     "RadiusGraph",
     "RandomMask",
+    "RandomNoise",
     "RandomPoints",
+    "RandomShift",
+    "RandomStretch",
+    "RandomTurn",
+    "RandomWarp",
+    "RemoveStrays",
+    "SampleSurface",
+    "SelectFeatures",
     "SpectralFilter",
+    "TileViews",
+    "TurnUpright",
+    "Views",
     "high_frequency_score",
 ]

@@ -10,8 +10,8 @@ BANDS = "pos_bands", "pos_bands_digest"
 BASIS = "eigenvectors", "eigenvalues", "eigenmask", "eigen_digest"
 PER_FRAME = *BANDS[1:], *BASIS[1:]
 
-_PER_POINT = "pos", "x", "normal", "rgb", "time", BANDS[0], BASIS[0]
-_NEVER_PER_POINT = "origin", "category", "intrinsics", "valid", *PER_FRAME
+_PER_POINT = "pos", "x", "normal", "rgb", "time", "extent", "n_id", BANDS[0], BASIS[0]
+_NEVER_PER_POINT = "origin", "category", "intrinsics", "valid", "progress", *PER_FRAME
 
 
 def _is_edge_attribute(key: str) -> bool:

@@ -1,8 +1,11 @@
 """A fixed number of frames from a video."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 from torch_geometric.data import Data
 
@@ -10,6 +13,19 @@ from pyg_spectral.arguments import check_counts
 from pyg_spectral.ops.batching import Frames, check_points
 from pyg_spectral.transforms.attributes import PER_FRAME, keep_points
 from pyg_spectral.transforms.base import PointTransform, frame_rows
+
+
+def keep_frames(data: Data, frames: Sequence[Tensor | ndarray], chosen: list[int]) -> Data:
+    """Keeps the chosen ones of the frames, which are given by their rows, and renumbers them."""
+    for key in *PER_FRAME, "progress":
+        if getattr(data.get(key), "shape", ())[:1] == (len(frames),):
+            data[key] = data[key][chosen]
+    members = [torch.as_tensor(frames[i]) for i in chosen]
+    del data.time
+    data = keep_points(data, torch.cat(members))
+    time = np.repeat(np.arange(len(members)), [len(rows) for rows in members])
+    data.time = torch.from_numpy(time).to(data.pos.device)
+    return data
 
 
 @dataclass(eq=False)
@@ -24,6 +40,13 @@ class Clip(PointTransform):
         stride (int): The step between them. (default: :obj:`1`)
         start (int or str): The first frame's position, :obj:`"center"`, or :obj:`"random"` to
             draw it from torch's global generator. (default: :obj:`"center"`)
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from pyg_spectral.transforms import Clip
+        >>> Clip(2, stride=3)(Data(pos=torch.rand(8, 3), time=torch.arange(8))).time
+        tensor([0, 1])
     """
 
     length: int
@@ -54,11 +77,4 @@ class Clip(PointTransform):
         if "time" not in data:
             raise ValueError("Clip takes a video, but the sample has no 'time'")
         frames = frame_rows(Frames.of(pos, time=data.time))
-        chosen = self._choose(len(frames))
-        for key in PER_FRAME:
-            if getattr(data.get(key), "shape", ())[:1] == (len(frames),):
-                data[key] = data[key][chosen]
-        members = [frames[i] for i in chosen.tolist()]
-        data = keep_points(data, torch.cat(members))
-        data.time = torch.cat([torch.full_like(rows, i) for i, rows in enumerate(members)])
-        return data
+        return keep_frames(data, frames, self._choose(len(frames)).tolist())

@@ -35,6 +35,13 @@ class FarthestPoints(PointTransform):
     Args:
         num_points (int): The points to keep in each frame.
         repeat (bool): Fill a smaller frame up by repeating its points. (default: :obj:`False`)
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from pyg_spectral.transforms import FarthestPoints
+        >>> FarthestPoints(2)(Data(pos=torch.tensor([[0.0], [1], [2], [9]]))).pos.flatten()
+        tensor([9., 0.])
     """
 
     num_points: int
@@ -61,6 +68,13 @@ class RandomPoints(PointTransform):
             (default: :obj:`False`)
         seed (int, optional): Draw the same points at every call, whatever their order. By default
             torch's global generator draws afresh. (default: :obj:`None`)
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from pyg_spectral.transforms import RandomPoints
+        >>> RandomPoints(10)(Data(pos=torch.rand(100, 3))).pos.shape
+        torch.Size([10, 3])
     """
 
     num_points: int

@@ -8,6 +8,7 @@ from PIL import Image
 
 from pyg_spectral import cli, load
 from pyg_spectral.analysis import analyze, model_inputs, spread_over_classes
+from pyg_spectral.cli.drawing import STUDIES
 from pyg_spectral.datasets import open_dataset
 from pyg_spectral.training import evaluate, load_recipe, train
 
@@ -52,7 +53,7 @@ def numbers(folder):
 def test_the_command_runs_every_study_of_a_classifier(run, tmp_path, capsys):
     assert cli.main(["analyze", str(run), "--out", str(tmp_path)]) == 0
     found = numbers(tmp_path)
-    assert set(found) == set(cli.STUDIES) - {"segmentation"}
+    assert set(found) == set(STUDIES) - {"segmentation"}
     assert capsys.readouterr().out.count("Wrote") == len(list(tmp_path.iterdir())) == 12
     for path in tmp_path.glob("*.png"):
         with Image.open(path) as picture:
@@ -65,7 +66,7 @@ def test_a_segmenter_gets_its_own_studies(tmp_path):
     run = trained(tmp_path, "SM3DSegmenter", "level_points = [16, 32]")
     list(analyze(run, out=tmp_path / "out", samples=2))
     found = numbers(tmp_path / "out")
-    assert set(found) == set(cli.STUDIES) - {"masking", "tsne"}
+    assert set(found) == set(STUDIES) - {"masking", "tsne"}
     assert set(found["maps"]["maps"]) == {"energy", "gsc_weight"}
     assert sum(found["segmentation"]["accuracy"]) / 2 == pytest.approx(
         found["confusion"]["accuracy"]
@@ -121,7 +122,7 @@ def test_the_subset_is_seeded_and_even():
 
 def test_inputs_are_what_the_predictor_shows_its_model(run):
     predictor, shapes = load(run), open_dataset("procedural:shapes", size=1, num_points=96)
-    predictor.classes = predictor.classes[::-1]
+    predictor.task.classes = predictor.classes[::-1]
     (sample,) = model_inputs(predictor, shapes)
     assert sample.y.tolist() == [7]
     found = predictor.model(None, sample.pos).softmax(dim=1)[0]

@@ -10,6 +10,7 @@ from gpu.comparisons import assert_all_close, scan_inputs, scan_with_gradients
 from torch._library.custom_ops import OPDEFS
 
 from pyg_spectral import ops
+from pyg_spectral.notices import PygSpectralWarning
 from pyg_spectral.ops import backends
 from pyg_spectral.ops.backends import choose_geometry, choose_scan, describe_backends
 
@@ -65,7 +66,7 @@ def machine(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "pyg_spectral.ops.gpu.runtime", runtime)
     monkeypatch.setattr(backends, "_is_cuda", lambda device: device.type == "cpu")
     with warnings.catch_warnings():
-        warnings.simplefilter("error", RuntimeWarning)
+        warnings.simplefilter("error", PygSpectralWarning)
         yield SimpleNamespace(install_mamba=install_mamba, triton=runtime)
     forget()
     sys.modules.update(before)
@@ -99,7 +100,7 @@ def test_mamba_is_passed_over_where_it_does_not_suit(machine, monkeypatch):
 @pytest.mark.parametrize("fault", BROKEN)
 def test_broken_mamba_warns_once(machine, fault):
     machine.install_mamba(BROKEN[fault])
-    with pytest.warns(RuntimeWarning, match="mamba_ssm does not work") as caught:
+    with pytest.warns(PygSpectralWarning, match="mamba_ssm does not work") as caught:
         first, second = choose_scan(CPU), choose_scan(CPU)
     assert len(caught) == 1
     assert first == second
@@ -109,7 +110,7 @@ def test_broken_mamba_warns_once(machine, fault):
 
 def test_broken_triton_warns_once_and_the_reference_runs(machine):
     machine.triton.probe.side_effect = RuntimeError("Failed to find C compiler")
-    with pytest.warns(RuntimeWarning, match="C compiler") as caught:
+    with pytest.warns(PygSpectralWarning, match="C compiler") as caught:
         assert ops.fps(torch.rand(8, 3)).shape == (4,)
         assert ops.knn_graph(torch.rand(8, 3), 2).shape == (2, 16)
         assert ops.selective_scan(*scan_inputs(1, 2, 3, 4)).shape == (1, 2, 3)

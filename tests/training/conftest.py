@@ -1,4 +1,3 @@
-import gc
 import shutil
 from functools import cache
 
@@ -27,11 +26,3 @@ def copy(trained, tmp_path):
 @pytest.fixture
 def command(capsys):
     return runs.Command(capsys)
-
-
-@pytest.fixture(autouse=True)
-def _quick_collections():
-    """Each run ends with a collection, which would take longer than these runs do."""
-    gc.freeze()
-    yield
-    gc.unfreeze()

@@ -13,8 +13,8 @@ from training import runs
 
 import pyg_spectral
 from pyg_spectral.datasets import ProceduralShapes
-from pyg_spectral.training import load_recipe
-from pyg_spectral.training.checkpoint import BUNDLED
+from pyg_spectral.inference.checkpoint import BUNDLED
+from pyg_spectral.training import Recipe, load_recipe
 
 MODELS = {"sm3d-modelnet40": "procedural:shapes", "sts-mixer-msr": "procedural:actions"}
 
@@ -22,7 +22,7 @@ MODELS = {"sm3d-modelnet40": "procedural:shapes", "sts-mixer-msr": "procedural:a
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_is_small_and_comes_from_its_recipe(name, monkeypatch):
     monkeypatch.delattr(socket, "socket")
-    assert pyg_spectral.load(name).card.recipe == load_recipe(f"{name}-bundled")
+    assert Recipe.parse(pyg_spectral.load(name).card.recipe, name) == load_recipe(f"{name}-bundled")
     assert sum(path.stat().st_size for path in (BUNDLED / name).iterdir()) <= 5e6
 
 

@@ -6,7 +6,7 @@ from safetensors.torch import load_file, save_file
 from training import runs
 
 import pyg_spectral
-from pyg_spectral.training import checkpoint
+from pyg_spectral.inference import checkpoint
 
 
 def edited(**changes):
@@ -27,7 +27,7 @@ DAMAGE = [
     ("model.json", lambda path: path.write_text("[]"), "is damaged"),
     ("model.json", lambda path: path.write_bytes(b"\xff\xfe"), "is damaged"),
     ("model.json", cut, "is damaged"),
-    ("model.json", edited(format_version=2, more=1), "has format 2"),
+    ("model.json", edited(format_version=3, more=1), "has format 3"),
     ("model.json", edited(classes=["one"]), "must list the model's 8 classes"),
     ("model.json", edited(model={"name": "SM3DClassifier", "num_classes": 8, "a": 1}), "not valid"),
     ("model.safetensors", lambda path: path.unlink(), "is missing"),
@@ -66,9 +66,10 @@ def test_a_damaged_state_is_named_and_the_model_kept(damage, cause, copy, traine
 def test_the_format(trained):
     card = json.loads((trained("scenes") / "model.json").read_text())
     assert " ".join(card) == (
-        "format_version model classes label_values categories preprocessing recipe data_fingerprint"
+        "format_version task model classes label_values categories preprocessing augmentation "
+        "fixed_up own_transforms recipe data_fingerprint seen"
     )
-    assert (card["format_version"], card["label_values"]) == (1, list(runs.LABELS))
+    assert (card["format_version"], card["label_values"]) == (2, list(runs.LABELS))
     assert card["model"]["drop_path"] == 0.1  # A default, which the recipe leaves unsaid.
     assert card["preprocessing"]["tile_size"] > 0 and card["preprocessing"]["up"] == "z"
 

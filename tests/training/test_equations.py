@@ -8,18 +8,20 @@ import pytest
 import torch
 from pytest import approx
 from torch import nn
+from torch_geometric.data import Data
 
-from pyg_spectral.training.augmentation import random_rotation
-from pyg_spectral.training.losses import chamfer_distance, class_weights, task_loss
+from pyg_spectral.tasks import Classification, Pretraining
+from pyg_spectral.tasks.classes import class_weights
+from pyg_spectral.tasks.pretraining import chamfer_distance
 from pyg_spectral.training.optimization import learning_rate, make_optimizer
-from pyg_spectral.training.recipe import Augmentation, Training
+from pyg_spectral.training.settings import Training
 
 
 def test_chamfer_distance():
     a, b = torch.tensor([[0.0, 0, 0], [2, 0, 0]]), torch.tensor([[0.0, 1, 0], [2, 0, 0], [5, 0, 0]])
     assert chamfer_distance(a, b) == approx((1 + 0) / 2 + (1 + 0 + 9) / 3)
     pair = torch.stack([a, a]), torch.stack([b, b[[1, 1, 1]]])
-    assert task_loss(pair, None, None, 0) == approx((23 / 6 + 2) / 2)
+    assert Pretraining().loss(pair, None) == approx((23 / 6 + 2) / 2)
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.2])
@@ -29,8 +31,9 @@ def test_cross_entropy_is_the_mean_over_labelled_points(weights, smoothing):
     target = (1 - smoothing) * torch.eye(3)[labels] + smoothing / 3
     terms = -target * (logits.exp() / logits.exp().sum(1, keepdim=True)).log()
     expected = (terms * (1 if weights is None else weights))[labels >= 0].sum() / 4
-    torch.testing.assert_close(task_loss(logits, labels, weights, smoothing), expected)
-    assert task_loss(logits, torch.full((5,), -1), weights, smoothing) == 0
+    task = Classification().replace(weights=weights, smoothing=smoothing)
+    torch.testing.assert_close(task.loss(logits, Data(y=labels)), expected)
+    assert task.loss(logits, Data(y=torch.full((5,), -1))) == 0
 
 
 def test_class_weights():
@@ -95,11 +98,3 @@ def test_optimisers(rule):
         own = adamw if rule is muon and name not in ("tall.weight", "wide.weight") else rule
         expected = own(start[name], gradients[name].double(), 0.1, 0.3)
         torch.testing.assert_close(x.double(), expected, atol=2e-5, rtol=0)
-
-
-@pytest.mark.parametrize("share", [0, 0.25, 1])
-def test_a_share_of_the_views_takes_quarter_turns(share):
-    rng, changes = np.random.default_rng(0), Augmentation(quarter_turns=share)
-    sides = np.array([random_rotation(changes, rng)[:, 0] for _ in range(4000)])
-    found = [np.isclose(sides @ side, 1).mean() for side in np.kron([[1], [-1]], np.eye(3)[::2])]
-    assert found == approx([1 - 0.75 * share, *[share / 4] * 3], abs=0.02)

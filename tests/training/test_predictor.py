@@ -3,13 +3,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 from torch_geometric.data import Batch, Data
+from torch_geometric.transforms import BaseTransform
 from training import runs
 
 import pyg_spectral
-from pyg_spectral.training import predictor as module
-from pyg_spectral.training.recipe import Augmentation, Preprocessing
-from pyg_spectral.training.scene import Scene
-from pyg_spectral.training.views import Selection, random_selection, render
+from pyg_spectral.inference import Predictor, running
+from pyg_spectral.models.calling import call_model
 
 
 @pytest.fixture(params=runs.TASKS)
@@ -19,11 +18,11 @@ def predictor(request, trained):
 
 def sample(predictor, points=130, frames=4):
     """On a grid, so that an offset is exact."""
-    frames = frames if predictor.card.model.takes_videos else 1
+    frames = frames if predictor.clip_length > 1 else 1
     data = Data(
         pos=(torch.rand(frames * points, 3) * torch.tensor([20, 20, 3]) * 4096).round() / 4096
     )
-    if predictor.card.model.takes_videos:
+    if predictor.clip_length > 1:
         data.time = torch.arange(frames).repeat_interleave(points)
     return data
 
@@ -39,7 +38,7 @@ def test_batch_mates_do_not_matter(predictor, monkeypatch):
     samples = [sample(predictor, *size) for size in [(130, 4), (20, 1), (48, 3)]]
     alone = [predictor(data) for data in samples]
     assert_close(list(predictor.predict_all(samples)), alone)
-    monkeypatch.setattr(module, "_POINTS_PER_CPU_BATCH", 200)
+    monkeypatch.setattr(running, "POINTS_PER_CPU_BATCH", 200)
     assert_close(list(predictor.predict_all(samples)), alone)
 
 
@@ -69,8 +68,8 @@ def test_votes_are_seeded(predictor):
 def test_votes_average_logits(trained):
     predictor = pyg_spectral.load(trained("shapes"))
     data = sample(predictor)
-    views = [view for view, _ in predictor.views(predictor.scene(data), votes=3)]
-    logits = torch.cat([predictor.model(None, torch.from_numpy(view.pos)) for view in views])
+    views = predictor.pipeline.views(predictor.pipeline.prepare()(data), votes=3)
+    logits = torch.cat([predictor.model(None, view.pos) for view in views])
     assert len(logits.unique(dim=0)) == 3
     assert_close(predictor(data, votes=3), logits.mean(dim=0).softmax(dim=0))
 
@@ -94,7 +93,7 @@ def test_results_land_on_their_own_points(trained):
     card = pyg_spectral.load(trained("limbs")).card
     features = {"features": ["x"], "feature_mean": [0] * 6, "feature_std": [1] * 6}
     steps = card.preprocessing.model_copy(update=features | {"tile_size": 9.0, "clip_stride": 2})
-    predictor = module.Predictor(Echo(1, 1), card.model_copy(update={"preprocessing": steps}))
+    predictor = Predictor(Echo(1, 1), card.model_copy(update={"preprocessing": steps}))
     data = Data(pos=20 * torch.rand(3000, 3), x=torch.randn(3000, 6))
     data.time = torch.randint(8, (3000,)) ** 2
     assert_close(predictor(data), data.x.softmax(dim=1))
@@ -137,23 +136,43 @@ def test_a_scene_in_other_units_is_refused(trained, factor):
         predictor(Data(pos=data.pos * factor))
 
 
-def test_a_fast_training_clip_holds_its_labelled_point():
-    scene = Scene(Data(pos=torch.rand(9, 3), time=torch.arange(9)), "z", [], canonical=False)
-    steps, fast = Preprocessing(clip_length=3, tile_size=0.01), Augmentation(speed=(3, 3))
-    for row in range(9):
-        chosen = random_selection(scene, steps, fast, np.random.default_rng(row), np.array([row]))
-        assert row in np.concatenate(chosen.frames)
+def test_preprocess_gives_the_models_input(predictor):
+    data = sample(predictor, points=40, frames=3)
+    data.pos /= 100  # Within one tile and one view.
+    if predictor.card.preprocessing.tile_size:
+        steps = predictor.card.preprocessing.model_copy(update={"tile_overlap": 1})
+        predictor = Predictor(
+            predictor.model, predictor.card.model_copy(update={"preprocessing": steps})
+        )
+    assert isinstance(predictor.preprocess, BaseTransform)
+    batch = Batch.from_data_list([predictor.preprocess(data)])
+    (output,) = predictor.task.split(call_model(predictor.model, batch), batch)
+    expected = output.softmax(dim=1) if predictor.classes else output
+    assert_close(predictor(data), expected if predictor.task.per_point else expected[0])
 
 
-@pytest.mark.parametrize(("up", "depth"), [("y", 2), ("-y", 2), ("z", 1)])
-def test_only_the_depth_is_stretched(up, depth):
-    ends = torch.eye(3).roll(-depth, dims=0)
-    scene = Scene(Data(pos=torch.cat([ends, -ends])), up, [], canonical=False)
-    steps, changes = Preprocessing(normalize="center", depth_gain=3), Augmentation(depth_stretch=2)
-    views = [
-        render(scene, Selection([np.arange(6)]), steps, changes, np.random.default_rng(seed))
-        for seed in range(300)
-    ]
-    lengths = np.linalg.norm([view.pos[:3] for view in views], axis=2)
-    assert lengths[:, 1:] == pytest.approx(1)
-    assert np.quantile(lengths[:, 0], [0, 0.5, 1]) == pytest.approx([1.5, 3, 6], rel=0.1)
+def test_the_input_is_left_as_it_was(predictor):
+    data = sample(predictor)
+    data.y = torch.zeros(len(data.pos))
+    before = data.clone()
+    predictor(data), predictor.preprocess(data)
+    assert_close(data.to_dict(), before.to_dict(), rtol=0, atol=0)
+
+
+def test_samples_with_other_attributes_share_a_batch(predictor):
+    plain, rich = sample(predictor, 30), sample(predictor, 30)
+    rich.update({"rgb": rich.pos, "x": rich.pos, "y": torch.tensor([1]), "name": "a"})
+    assert_close(list(predictor.predict_all([plain, rich])), [predictor(plain), predictor(rich)])
+
+
+def test_a_full_device_halves_the_batch(trained):
+    predictor = pyg_spectral.load(trained("shapes"))
+    samples = [sample(predictor) for _ in range(9)]
+    expected = list(predictor.predict_all(samples))
+
+    def refuse_many(module, arguments, named):
+        if named["batch"].max() > 1:
+            raise torch.OutOfMemoryError
+
+    predictor.model.register_forward_pre_hook(refuse_many, with_kwargs=True)
+    assert_close(list(predictor.predict_all(samples)), expected)

@@ -1,8 +1,10 @@
 """What is trained on, what selects, and what is scored."""
 
 import json
+import re
 import shutil
 
+import laspy
 import layouts
 import numpy as np
 import pytest
@@ -10,10 +12,13 @@ import torch
 from training import runs
 
 import pyg_spectral
-from pyg_spectral.training import evaluate, loop
-from pyg_spectral.training.batches import TrainingBatches
-from pyg_spectral.training.splits import open_splits
-from pyg_spectral.training.survey import survey
+from pyg_spectral.tasks import Classification
+from pyg_spectral.training import evaluate, fitting
+from pyg_spectral.training.splits import Source
+
+
+def open_splits(recipe):
+    return Source.of(recipe.data, recipe.find_task().layout, recipe.few_shot, []).splits()
 
 
 def test_training_learns(tmp_path):
@@ -50,11 +55,11 @@ def test_validation_selects_and_the_test_split_is_scored_once(keep, epoch, monke
 
     def score(predictor, dataset):
         seen.append(
-            (dataset.split, {k: x.clone() for k, x in predictor.model.state_dict().items()})
+            (dataset.source.split, {k: x.clone() for k, x in predictor.model.state_dict().items()})
         )
         return {"accuracy": merits[len(seen) - 1], "samples": 1}
 
-    monkeypatch.setattr(loop, "score", score)
+    monkeypatch.setattr(fitting, "score", score)
     settings = "train.epochs=4", "data.validation=0.3", f"train.keep={keep}"
     results = runs.run("shapes", tmp_path, *settings)
     assert [split for split, _ in seen] == ["train"] * 4 + ["test"]
@@ -63,12 +68,11 @@ def test_validation_selects_and_the_test_split_is_scored_once(keep, epoch, monke
         torch.testing.assert_close(weights, seen[epoch][1], rtol=0, atol=0)
 
 
-def test_an_epoch_visits_each_sample_once():
-    recipe = runs.recipe("shapes", "data.size=8")
-    dataset = open_splits(recipe).train
-    found = survey(dataset, recipe)
-    batches = TrainingBatches(dataset, found.visits, recipe, found.preprocessing, 0, 1)
-    first, second = torch.cat([batches[step][0][0].y for step in range(4)]).view(2, 8).tolist()
+def test_an_epoch_visits_each_sample_once(monkeypatch, tmp_path):
+    seen, loss = [], Classification.loss
+    monkeypatch.setattr(Classification, "loss", lambda *a: seen.append(a[2].y) or loss(*a))
+    runs.run("shapes", tmp_path, "data.size=8")
+    first, second = torch.cat(seen).view(2, 8).tolist()
     assert first != second and sorted(first) == sorted(second) == list(range(8))
 
 
@@ -94,14 +98,15 @@ def test_eval_on_folders(command, tmp_path):
         return command.json("eval", out, *words)[0]["samples"]
 
     assert samples() == samples("--data", shutil.copytree(data, tmp_path / "copy")) == 3
-    assert (samples("--split", "val"), samples("--split", "all")) == (4, 15)
-    assert samples() == 3 and "changed" not in command.err
-    shutil.copy(data / "rod" / "0.npy", data / "rod" / "new.npy")
-    for words in (), ("--data", data):
-        assert samples(*words) == 3 and "changed since training" in command.err
-    assert samples("--data", runs.class_folders(tmp_path / "single", each=1)) == 3
-    for split, each in ("train", 3), ("test", 2):
-        runs.class_folders(tmp_path / "split" / split, each=each)
+    assert [samples("--split", split) for split in ("val", "all", "train")] == [4, 7, 12]
+    assert "of which the model was trained on 8" in command("eval", out, "--split", "train")
+    shutil.copy(data / "rod" / "0.npy", tmp_path / "copy" / "rod" / "again.npy")
+    np.save(data / "rod" / "new.npy", layouts.cloud(99, 60))
+    (data / "ball" / "1.npy").rename(data / "ball" / "renamed.npy")
+    assert samples() == samples("--data", data) == samples("--split", "val") == 4
+    assert samples("--data", runs.class_folders(tmp_path / "single", each=1, seed=2)) == 3
+    runs.class_folders(tmp_path / "split" / "train", each=3, seed=3)
+    runs.class_folders(tmp_path / "split" / "test", each=2, seed=4)
     assert samples("--data", tmp_path / "split") == 6
 
     subset = runs.class_folders(tmp_path / "subset", ("rod", "cube"), seed=1)
@@ -152,7 +157,49 @@ def test_millimetres_train_as_metres_do(task, make, tmp_path):
     torch.testing.assert_close(*found, atol=1e-3, rtol=1e-3)
 
 
-def test_a_single_class_is_pointed_out(tmp_path):
-    recipe = runs.recipe("shapes", data=runs.class_folders(tmp_path, ("rod",)))
-    with pytest.warns(UserWarning, match="one class, 'rod'"):
-        survey(open_splits(recipe).train, recipe)
+def test_a_single_class_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="one class, 'rod'"):
+        runs.run("shapes", tmp_path / "run", data=runs.class_folders(tmp_path / "data", ("rod",)))
+
+
+def test_a_test_file_that_was_trained_on_is_left_out(command, tmp_path):
+    data, out = runs.class_folders(tmp_path / "data" / "train").parent, tmp_path / "run"
+    runs.class_folders(data / "test", each=2, seed=1)
+    np.savetxt(data / "test/rod/leak.xyz", np.load(data / "train/rod/0.npy")[::-1])
+    scores = runs.run("shapes", out, data=data)["test"]
+    assert (scores["samples"], scores["left_out"]) == (6, 1) and evaluate(out) == scores
+    assert "seen every one" in command.error("eval", out, "--data", data / "train")
+
+
+def test_a_fine_tuned_model_remembers_its_starts_samples(tmp_path):
+    first, second = (runs.class_folders(tmp_path / f"data{i}", seed=i) for i in range(2))
+    runs.run("shapes", tmp_path / "start", data=first)
+    runs.run("shapes", tmp_path / "tuned", f"train.init_from={tmp_path / 'start'}", data=second)
+    assert evaluate(tmp_path / "tuned", first)["samples"] == 3
+
+
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_corrected_labels_are_other_data(split, tmp_path):
+    for seed, name in enumerate(["train/a", "test/b"]):
+        runs.write_laz(tmp_path / "data" / f"{name}.las", seed)
+    runs.run("scenes", tmp_path / "run", data=tmp_path / "data")
+    las = laspy.read(path := next((tmp_path / "data" / split).iterdir()))
+    las.classification = np.asarray(las.classification)[::-1]
+    las.write(path)
+    with pytest.raises(ValueError, match="other data"):
+        runs.run("scenes", tmp_path / "run", data=tmp_path / "data")
+
+
+def test_a_manifest_with_merged_classes(command, tmp_path):
+    files = sorted(runs.class_folders(tmp_path / "data").rglob("*.npy"))
+    rows = [f"data/{f.parent.name}/{f.name},{f.parent.name},p{f.stem}" for f in files]
+    (manifest := tmp_path / "list.csv").write_text("\n".join(["path,label,group", *rows]))
+    words = runs.arguments("shapes", "data.classes.solid=[ball,cube]", data="none")
+    table = command("train", *words, "--data", manifest, "--out", tmp_path / "run")
+    assert re.search(r"solid +2 .*\nrod +1 ", table)
+    other = runs.class_folders(tmp_path / "other", ("cube", "stick"), seed=1)
+    (scores,) = command.json("eval", tmp_path / "run", "--data", other, "--merge", "rod=stick")
+    assert {name: own["count"] for name, own in scores["per_class"].items()} == {
+        "solid": 5,
+        "rod": 5,
+    }

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from training import runs
 
+from pyg_spectral.models.registry import find_model
 from pyg_spectral.training import list_recipes, load_recipe
-from pyg_spectral.training.checkpoint import with_all_arguments
 
 # For each paper recipe: its set's layout, and the first score that it reports.
 PAPERS = {
@@ -23,7 +23,8 @@ PAPERS = {
 
 @pytest.mark.parametrize("name", list_recipes())
 def test_bundled_recipes_parse(name):
-    assert with_all_arguments(load_recipe(name).model, num_classes=2).model_extra
+    model = load_recipe(name).model
+    assert model.arguments.keys() <= find_model(model.name).defaults().keys()
     assert name in PAPERS or name.endswith(("-small", "-demo", "-bundled"))
 
 
@@ -55,6 +56,20 @@ def test_overrides_are_typed_and_the_last_one_wins():
     assert recipe.model.variant == "C"
 
 
+def test_text_needs_no_quotes_in_lists_and_paths():
+    recipe = load_recipe(
+        "sm3d-demo", ["preprocess.features=[rgb, return number]", "data.root=2024"]
+    )
+    assert (recipe.preprocess.features, recipe.data.root) == (["rgb", "return number"], "2024")
+    assert load_recipe("sm3d-demo", ["preprocess.features=rgb"]).preprocess.features == ["rgb"]
+
+
+def test_a_recipe_in_utf_16_says_how_to_save_it(tmp_path):
+    (tmp_path / "own.toml").write_text('extends = "sm3d-demo"', "utf-16")
+    with pytest.raises(ValueError, match="not UTF-8 text: save it"):
+        load_recipe(tmp_path / "own.toml")
+
+
 def test_files_extend_recipes_and_their_neighbours(tmp_path):
     (tmp_path / "base.toml").write_text('extends = "sm3d-demo"\nseed = 3\n[train]\nlr = 0.5')
     (tmp_path / "own.toml").write_text('\ufeffextends = "base.toml"\ntrain.epochs = 7', "utf-8")
@@ -68,11 +83,15 @@ def test_files_extend_recipes_and_their_neighbours(tmp_path):
         ("[train", "is not valid TOML"),
         ('extends = "own.toml"', "extends itself"),
         ("", "model: Field required"),
+        ('data.root = "C:\\data"', "single quotes"),
+        ('data.root = "D:\\new\\tiles"', "single quotes"),
+        ("extends = \u201csm3d-demo\u201d", "straight quotes"),
+        ("train.lr = 0,01", "decimals a point"),
         ('model.name = "SM3DClassifier"\ntrain.epoch = 1', "train.epoch: no such setting"),
     ],
 )
 def test_bad_files_are_named(text, cause, tmp_path):
-    (path := tmp_path / "own.toml").write_text(text)
+    (path := tmp_path / "own.toml").write_text(text, "utf-8")
     with pytest.raises(ValueError, match=f"{re.escape(str(path))}.*{cause}"):
         load_recipe(path)
 
@@ -91,7 +110,12 @@ def test_bad_files_are_named(text, cause, tmp_path):
         ("data.validaton=0.1", "'validaton'"),
         ("data.frames=abc", "frames"),
         ("data.root=none", "--data"),
-        ("preprocess.features=['colour']", "preprocess.features.0: "),
+        ("preprocess.features=[x,doppler]", "name its columns too"),
+        ("preprocess.features=[doppler]", "'features'"),
+        ("data.max_points=9", "'max_points'"),
+        ("task=regress", "'regress' is none of"),
+        ("task=segmentation", "Is the task the right one?"),
+        ("runtime.device=tpu", "'tpu' cannot be used"),
         ("preprocess.features=['rgb']", "needs colours"),
         ("preprocess.tile_size=1", "only segmentation"),
         ("preprocess.clip_length=2", "clip_length must be 1"),

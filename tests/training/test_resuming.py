@@ -6,20 +6,21 @@ import multiprocessing
 import os
 import random
 import signal
+import subprocess
 import sys
-from multiprocessing.connection import wait
 
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.summary.writer.record_writer import RecordWriter
-from training import runs
+from training import own, runs
 
 import pyg_spectral
+from pyg_spectral.tasks import Classification
 from pyg_spectral.training import loop, run_folder
 
 EVERY_STEP = "runtime.checkpoint_minutes=0"
-forks = pytest.mark.skipif(sys.platform != "linux", reason="forks")
+posix = pytest.mark.skipif(os.name != "posix", reason="kills processes")
 
 
 def saved_step(folder):
@@ -33,68 +34,55 @@ def logged(folder, tag="loss"):
 
 
 def stop_at(patch, step, error=KeyboardInterrupt):
-    take_step = loop._Run.take_step
+    take_step = loop.Run.take_step
 
-    def stopping(run, parts):
+    def stopping(run, *step_arguments):
         if run.state.step + 1 == step:
             raise error
-        return take_step(run, parts)
+        return take_step(run, *step_arguments)
 
-    patch.setattr(loop._Run, "take_step", stopping)
+    patch.setattr(loop.Run, "take_step", stopping)
 
 
-def in_child(function):
-    """The exit code of a forked process, once all its own children have ended too."""
-    child = multiprocessing.get_context("fork").Process(target=function)
+def in_child(function, *arguments):
+    """The exit code of a new process."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["training.own", "torch._dynamo"])
+    child = context.Process(target=function, args=arguments)
     child.start()
-    assert wait([child.sentinel], timeout=120), "a process outlived the run"
     child.join()
     return child.exitcode
 
 
-def train_until_line(out, overrides, last=None):
-    """Trains in a child that is killed at a line of the loop or of saving. Counts those lines."""
-    lines = multiprocessing.RawValue("q")
-
-    def trace(frame, event, _):
-        code = frame.f_code
-        if (
-            not code.co_filename.endswith(("training/loop.py", "io/paths.py"))
-            or "<" in code.co_name
-        ):
-            return None
-        lines.value += 1
-        if lines.value == last:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return trace
-
-    def train():
-        torch.set_num_threads(1)
-        sys.settrace(trace)
-        runs.run("shapes", out, *overrides)
-
-    return in_child(train), lines.value
-
-
-@forks
-@pytest.mark.parametrize("workers", [0, 2])
-def test_a_killed_run_ends_with_the_same_weights(workers, trained, tmp_path):
-    trained("shapes")  # The children then find everything imported.
-    settings = ["train.epochs=4", "data.validation=0.3", "train.keep=best", EVERY_STEP]
-    status, lines = train_until_line(tmp_path / "whole", settings)
-    assert status == 0
-    out, rng, steps = tmp_path / "killed", random.Random(workers), []
-    settings.append(f"runtime.workers={workers}")
-    for _ in range(6):
-        assert train_until_line(out, settings, rng.randrange(lines // 3))[0] == -signal.SIGKILL
+@posix
+@pytest.mark.parametrize("train", [own.train_recipe, own.train], ids=["recipe", "fit"])
+def test_a_killed_run_ends_with_the_same_weights(train, tmp_path):
+    lines = multiprocessing.get_context("forkserver").RawValue("q")
+    assert in_child(own.until_line, train, tmp_path / "whole", lines, None) == 0
+    out, total, steps = tmp_path / "killed", lines.value, []
+    for last in random.Random(0).sample(range(total // 4, total // 3), 4):
+        assert in_child(own.until_line, train, out, lines, last) == -signal.SIGKILL
         steps.append(saved_step(out))
         if (out / "model.safetensors").exists():
-            pyg_spectral.load(out)
+            assert runs.weights(out)
     assert len(set(steps)) >= 3 and steps == sorted(steps)
-    assert train_until_line(out, settings)[0] == 0
+    assert in_child(own.until_line, train, out, lines, None) == 0
     runs.assert_same_run(out, tmp_path / "whole")
     assert logged(out) == logged(tmp_path / "whole")
     assert not list(out.glob(".*partial*"))
+
+
+@posix
+def test_workers_change_no_weight_and_end_with_a_killed_run(trained, tmp_path):
+    """Every descendant holds the pipes, so they close only once the workers have ended too."""
+    words = ["train", *runs.arguments("shapes", "runtime.workers=2", EVERY_STEP), "--out", tmp_path]
+    killed = subprocess.run(
+        [sys.executable, own.__file__, *words], capture_output=True, text=True, env=own.ENVIRONMENT
+    )
+    assert killed.returncode == -signal.SIGKILL and saved_step(tmp_path) == 3, killed.stderr
+    assert killed.stderr.count("FutureWarning") <= 1  # From the script, before the command.
+    runs.run("shapes", tmp_path)
+    runs.assert_same_run(tmp_path, trained("shapes"))
 
 
 @pytest.mark.parametrize(
@@ -115,14 +103,14 @@ def test_every_task_resumes_in_the_middle_of_an_epoch(task, optimizer, command, 
 
 def test_long_epochs_are_saved_on_a_timer(monkeypatch, tmp_path):
     steps, saves = [], []
-    monkeypatch.setattr(loop._Run, "take_step", lambda run, _: tick(run))
+    monkeypatch.setattr(loop.Run, "take_step", lambda run, *_: tick(run))
     monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: 240.0 * len(steps)}))
     monkeypatch.setattr(run_folder, "save", lambda _, card, state, new: saves.append(state.step))
 
     def tick(run):
         run.state.step += 1
         steps.append(run.state.step)
-        return 0.0
+        return torch.zeros(())
 
     assert runs.run("shapes", tmp_path, "train.steps_per_epoch=7")["seconds"] == 14 * 240
     assert saves == [3, 6, 7, 10, 13, 14]
@@ -160,10 +148,12 @@ def test_a_full_disk_at_any_write_loses_no_checkpoint(trained, command, tmp_path
 
 @pytest.mark.parametrize("spoil", [lambda x: x * torch.nan, lambda x: (0 * x).sqrt()])
 def test_a_non_finite_loss_or_gradient_loses_no_checkpoint(spoil, trained, command, tmp_path):
-    whole, steps, loss = trained("shapes"), itertools.count(1), loop.task_loss
+    whole, steps, loss = trained("shapes"), itertools.count(1), Classification.loss
     words = "train", *runs.arguments("shapes"), "--out", tmp_path
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loop, "task_loss", lambda *a: (spoil if next(steps) == 4 else abs)(loss(*a)))
+        patch.setattr(
+            Classification, "loss", lambda *a: (spoil if next(steps) == 4 else abs)(loss(*a))
+        )
         assert "not finite at step 4" in command.error(*words)
     assert saved_step(tmp_path) == 2 and pyg_spectral.load(tmp_path)
     command(*words)
@@ -209,15 +199,11 @@ def test_data_may_move_but_not_change(tmp_path):
         runs.run("shapes", out, data=moved)
 
 
-@forks
+@posix
 def test_a_second_process_is_refused(tmp_path):
-    def second():
-        with pytest.raises(ValueError, match="Another process is training"):
-            runs.run("shapes", tmp_path)
-
     with run_folder.exclusive(tmp_path):
-        assert in_child(second) == 0
-        second()  # The child's end has not freed the folder.
+        assert in_child(own.expect_refusal, tmp_path) == 0
+        own.expect_refusal(tmp_path)  # The child's end has not freed the folder.
 
 
 def test_tensorboard_reads_the_log(tmp_path):

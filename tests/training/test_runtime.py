@@ -4,32 +4,35 @@ from functools import partial
 
 import pytest
 import torch
+from torch_geometric.data import Data
+from torch_geometric.nn import Linear
 from training import runs
 
 import pyg_spectral
-from pyg_spectral.training import loop
+from pyg_spectral.tasks import Task
+from pyg_spectral.training import fit, wrapping
 
 KINDS = ["shapes", "parts", "pretraining", "actions", "limbs"]
 
 
-def test_accumulation_weighs_unequal_parts_by_their_size(monkeypatch, tmp_path):
-    """Each sample's loss is its label times the output biases, so the step is known."""
-    seen, build, models = [], loop.build_model, []
+def test_accumulation_weighs_unequal_parts_by_their_size(tmp_path):
+    """Each sample's loss is its label times the bias, so the step is known."""
+    seen, model = [], Linear(1, 1)
 
-    def loss(output, labels, *_):
-        seen.append(labels)
-        return labels.float().mean() * models[0].head[-1].bias.sum()
+    class Known(Task):
+        def loss(self, output, batch):
+            seen.append(batch.y)
+            return batch.y.mean() * model.bias.sum()
 
-    monkeypatch.setattr(loop, "build_model", lambda kind: models.append(build(kind)) or models[0])
-    monkeypatch.setattr(loop, "task_loss", loss)
-    settings = "epochs=1 steps_per_epoch=1 batch_size=7 accumulate=3 optimizer=sgd lr=0.5 warmup=0"
-    settings += " weight_decay=0 clip_norm=none"
-    runs.run("actions", tmp_path, *(f"train.{s}" for s in settings.split()), "data.test=false")
+        def measure(self, result, data):
+            raise AssertionError
+
+    samples = [Data(x=torch.ones(1, 1), y=torch.tensor([2.0**i])) for i in range(7)]
+    expected = model.bias.detach() - 0.5 * 127 / 7
+    settings = {"optimizer": "sgd", "lr": 0.5, "warmup": 0, "weight_decay": 0, "clip_norm": None}
+    fit(model, samples, task=Known(), out=tmp_path, epochs=1, accumulate=3, **settings)
     assert [len(labels) for labels in seen] == [3, 2, 2]
-    torch.manual_seed(0)
-    start = build(loop.run_folder.read_card(tmp_path).model).head[-1].bias
-    expected = start - 0.5 * torch.cat(seen).float().mean()
-    torch.testing.assert_close(models[0].head[-1].bias, expected)
+    torch.testing.assert_close(model.bias, expected)
 
 
 @pytest.mark.parametrize("task", KINDS)
@@ -42,8 +45,10 @@ def test_bfloat16_stays_near_float32(task, trained, tmp_path):
 
 @pytest.mark.parametrize("task", KINDS)
 def test_activation_checkpointing_changes_no_weight(task, trained, monkeypatch, tmp_path):
-    whole, calls, checkpoint = trained(task), [], loop.checkpoint
-    monkeypatch.setattr(loop, "checkpoint", lambda *a, **k: calls.append(1) or checkpoint(*a, **k))
+    whole, calls, checkpoint = trained(task), [], wrapping.checkpoint
+    monkeypatch.setattr(
+        wrapping, "checkpoint", lambda *a, **k: calls.append(1) or checkpoint(*a, **k)
+    )
     runs.run(task, tmp_path, "runtime.activation_checkpointing=true", "data.test=false")
     assert len(calls) >= 4
     runs.assert_same_run(tmp_path, whole)

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from training import runs
+from training import own, runs
 
-from pyg_spectral.training import evaluate, loop
+from pyg_spectral.training import evaluate, run_folder
 
 TASKS = "shapes", "parts", "pretraining", "actions", "limbs"
 
@@ -22,8 +22,8 @@ def main(root):
         assert evaluate(out / "whole") == scores[task]
 
         def fill_disk(file, out=out):
-            state = out / "resumed" / loop.run_folder.STATE
-            if state.exists() and loop.run_folder.read_tensors(state)[1]["step"] == 3:
+            state = out / "resumed" / run_folder.STATE
+            if state.exists() and run_folder.read_tensors(state)[1]["step"] == 3:
                 raise OSError(errno.ENOSPC, "No space")
             write(file)
 
@@ -32,6 +32,7 @@ def main(root):
             patch.setattr(os, "fsync", fill_disk)
             runs.run(task, out / "resumed", *settings)
         runs.run(task, out / "resumed", *settings)
+    own.train(root / "own")
     with pytest.raises(FileNotFoundError, match="nowhere"):
         runs.run("shapes", root / "none", data=root / "nowhere")
     with pytest.raises(ValueError, match="another recipe"):
