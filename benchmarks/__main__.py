@@ -14,6 +14,8 @@ ON_DEVICE = {
     "precisions": "gpu:precisions",
     "recipes": "recipes:run",
     "scaling": "scaling:run",
+    "spectra": "spectra:run",
+    "spectra-growth": "spectra:growth",
     "survey": "survey:run",
 }
 ON_FILES = {

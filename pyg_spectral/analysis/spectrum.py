@@ -106,7 +106,9 @@ def _analyze(number: int, pos: Tensor, k: int, cuts: Sequence[int]) -> _Frame:
     signal, count = pos - centre, max(_MIN_FREQUENCIES, 3 * max(cuts, default=0) // 2)
     laplacian = laplacian_matrix(adjacency_matrix(point_graph(pos, k=k), None, len(pos)), None)
     energy, pieces = signal.new_zeros(count), 0
-    for nodes, values, vectors in component_spectra(laplacian, count):  # The largest comes last.
+    for nodes, values, vectors in component_spectra(
+        laplacian, np.ones(len(pos)), count
+    ):  # The largest comes last.
         own = (vectors[:, :, :count].mT @ signal[nodes]).square().sum(dim=(0, 2))
         energy[: len(own)] += own
         frequencies, pieces = values[-1, :count], pieces + len(nodes)

@@ -2,34 +2,22 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from pyg_spectral.ops.batching import check_points
-from pyg_spectral.ops.graph import table_edges
-from pyg_spectral.ops.neighbors import own_table
-from pyg_spectral.ops.order import canonical_frames, invert
+from pyg_spectral.ops.order import invert
 from pyg_spectral.spectral.eigen import component_spectra
-from pyg_spectral.spectral.lanczos import first_of_group
-from pyg_spectral.spectral.laplacian import adjacency_matrix, laplacian_matrix
+from pyg_spectral.spectral.graph import Graph, given_graph, neighbor_edges, neighbor_graph
+from pyg_spectral.spectral.lowest import first_of_group
 
 
 def check_cuts(cuts: Sequence[int]) -> tuple[int, ...]:
     if any(cut != int(cut) for cut in cuts) or any(a >= b for a, b in pairwise((0, *cuts))):
         raise ValueError(f"'cuts' must be positive, rising integers, got {tuple(cuts)}")
     return tuple(int(cut) for cut in cuts)
-
-
-def _canonical_graph(
-    pos: Tensor, batch: Tensor | None, k: int, time: Tensor | None, x: Tensor | None
-) -> tuple[Tensor, Tensor]:
-    """The canonical order, and the edges between the points once they are in it."""
-    if k < 1:
-        raise ValueError(f"'k' must be at least 1, got {k}")
-    frames = canonical_frames(pos, batch, x, time)
-    points = check_points(pos).index_select(0, frames.order)
-    return frames.order, table_edges(own_table(points, frames.ptr, k), "drop")[0]
 
 
 def point_graph(
@@ -39,9 +27,39 @@ def point_graph(
 
     Each point counts as the first of its :obj:`k` nearest, so it receives :obj:`k - 1` edges.
     Ties are broken in a way that ignores the points' order, and frames are not linked.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.spectral import point_graph
+        >>> point_graph(torch.rand(20, 3), k=4).shape
+        torch.Size([2, 60])
     """
-    order, edges = _canonical_graph(pos, batch, k, time, None)
+    order, _, edges = neighbor_edges(pos, batch, k, time, None)
     return order[edges]
+
+
+def bands_of(graph: Graph, x: Tensor, cuts: Sequence[int]) -> Tensor:
+    if not cuts or x.size(0) == 0:
+        return x[:, None].repeat(1, len(cuts) + 1, 1)
+    signal, (laplacian, null) = graph.to_nodes(x), graph.laplacian()
+    root, members, parts = torch.from_numpy(null)[:, None], [], []
+    for nodes, values, vectors in component_spectra(
+        laplacian, null, cuts[-1], root * signal.detach()
+    ):
+        own, scale = (
+            t.index_select(0, nodes.flatten()).view(*nodes.shape, -1) for t in (signal, root)
+        )
+        # The mean is the zero frequency. Taking it out first keeps large coordinates precise.
+        mean = scale.square().mT @ own / scale.square().sum(dim=1, keepdim=True)
+        coefficients = vectors.mT @ (scale * (own - mean))
+        band = torch.bucketize(first_of_group(values), torch.tensor(cuts), right=True)
+        in_band = band[:, :, None, None] == torch.arange(len(cuts))[:, None]
+        lower = vectors @ (coefficients[:, :, None] * in_band).flatten(2) / scale
+        lower[:, :, : x.size(1)] += mean
+        members.append(nodes.flatten())
+        parts.append(lower.flatten(0, 1))
+    by_component = graph._replace(node=invert(torch.cat(members))[graph.node])
+    return by_component.with_rest(torch.cat(parts).unflatten(1, (len(cuts), -1)), x)
 
 
 @torch.compiler.disable
@@ -52,6 +70,10 @@ def band_split(
     cuts: Sequence[int] = (6, 10),
     time: Tensor | None = None,
     x: Tensor | None = None,
+    *,
+    edge_index: Any = None,
+    edge_weight: Tensor | None = None,
+    mass: Tensor | None = None,
 ) -> Tensor:
     r"""Splits coordinates into bands of graph frequency, as in STS-Mixer.
 
@@ -70,33 +92,28 @@ def band_split(
             (default: :obj:`(6, 10)`)
         time (Tensor, optional): Frame numbers; each frame is split alone. (default: :obj:`None`)
         x (Tensor, optional): A signal :math:`(N, F)` to split instead. (default: :obj:`None`)
+        edge_index (Tensor or SparseTensor, optional): A graph to use in place of that of :obj:`k`
+            and :obj:`time`, such as that of :func:`laplace_beltrami`. (default: :obj:`None`)
+        edge_weight (Tensor, optional): That graph's weights. (default: :obj:`None`)
+        mass (Tensor, optional): That graph's masses. (default: :obj:`None`)
 
     Returns:
         :math:`(N, \textrm{len(cuts)} + 1, D)`, lowest band first. The bands sum to the signal.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.spectral import band_split
+        >>> pos = torch.rand(50, 3)
+        >>> bands = band_split(pos)
+        >>> bands.shape, torch.allclose(bands.sum(dim=1), pos, atol=1e-5)
+        (torch.Size([50, 3, 3]), True)
     """
     cuts, pos = check_cuts(cuts), check_points(pos)
     given = pos if x is None else check_points(x, "x")
     if given.size(0) != pos.size(0):
         raise ValueError(f"'x' has {given.size(0)} rows and 'pos' has {pos.size(0)}")
-    order, edges = _canonical_graph(pos, batch, k, time, x)
-    if not cuts or pos.size(0) == 0:
-        return given[:, None].repeat(1, len(cuts) + 1, 1)
-    signal = given.index_select(0, order).cpu().double()
-    laplacian = laplacian_matrix(adjacency_matrix(edges, None, pos.size(0)), None)
-    members, parts = [], []
-    for nodes, values, vectors in component_spectra(laplacian, cuts[-1], signal.detach()):
-        own = signal.index_select(0, nodes.flatten()).view(*nodes.shape, -1)
-        # The mean is the zero frequency. Taking it out first keeps large coordinates precise.
-        mean = own.mean(dim=1, keepdim=True)
-        coefficients = vectors.mT @ (own - mean)
-        band = torch.bucketize(first_of_group(values), torch.tensor(cuts), right=True)
-        in_band = band[:, :, None, None] == torch.arange(len(cuts))[:, None]
-        lower = (vectors @ (coefficients[:, :, None] * in_band).flatten(2)).unflatten(
-            2, (len(cuts), -1)
-        )
-        highest = own - mean - lower.sum(dim=2)
-        bands = [lower[:, :, :1] + mean[:, :, None], lower[:, :, 1:], highest[:, :, None]]
-        members.append(nodes.flatten())
-        parts.append(torch.cat(bands, dim=2).flatten(0, 1).to(given.dtype))
-    place = invert(order[torch.cat(members).to(order.device)])
-    return torch.cat(parts).to(given.device).index_select(0, place)
+    if edge_index is not None:
+        return bands_of(given_graph(edge_index, edge_weight, mass, batch, len(pos)), given, cuts)
+    if edge_weight is not None or mass is not None:
+        raise ValueError("'edge_weight' and 'mass' belong to a graph: give its 'edge_index' too")
+    return bands_of(neighbor_graph(pos, batch, k, time, x), given, cuts)

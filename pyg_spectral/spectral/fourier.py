@@ -2,49 +2,131 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 from torch_geometric.utils.num_nodes import maybe_num_nodes
 
 from pyg_spectral.ops.batching import Padding, batch_to_ptr, equal_size_groups
-from pyg_spectral.ops.dispatch import precise
-from pyg_spectral.ops.eigh import eigh
-from pyg_spectral.ops.order import canonical_order, invert
-from pyg_spectral.spectral.eigen import check_dense_size, component_spectra, dense_blocks, settle
-from pyg_spectral.spectral.laplacian import adjacency_matrix, laplacian_matrix, weighted_edges
+from pyg_spectral.ops.cpu.bases import small_bases
+from pyg_spectral.ops.cpu.eigh import MAX_SIZE
+from pyg_spectral.ops.dispatch import precise, reference_only
+from pyg_spectral.ops.order import canonical_order
+from pyg_spectral.spectral.eigen import (
+    ALWAYS_DENSE_NODES,
+    check_dense_size,
+    component_labels,
+    component_spectra,
+    dense_spectra,
+    settle,
+)
+from pyg_spectral.spectral.graph import Graph, given_graph
+from pyg_spectral.spectral.graph import check_graphs_apart as check_graphs_apart
+from pyg_spectral.spectral.laplacian import checked_mass, entries_of, weighted_edges
 
-_WHOLE_GRAPH_NODES = 400
 
-
-class FourierBasis(NamedTuple):
-    """Frequencies ``[graphs, K]``, ascending, and eigenvectors ``[nodes, K]``.
-
-    A graph of fewer than ``K`` nodes is padded with zeros, where ``mask`` is false.
-    """
-
+class _Pairs(NamedTuple):
     values: Tensor
     vectors: Tensor
     mask: Tensor
 
 
-def check_graphs_apart(edges: Tensor, batch: Tensor | None) -> None:
-    if batch is not None and (batch[edges[0]] != batch[edges[1]]).any():
-        raise ValueError("'edge_index' links nodes that 'batch' puts in different graphs")
+class FourierBasis(_Pairs):
+    """The tuple of frequencies ``values`` ``[graphs, K]``, ``vectors`` ``[nodes, K]`` and ``mask``.
+
+    A graph of fewer than ``K`` nodes is padded with zeros, where ``mask`` is false. Beside the
+    tuple, ``mass`` holds the masses that the basis was made with, so that :func:`gft` uses them.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.spectral import fourier_basis
+        >>> values, vectors, mask = fourier_basis(torch.tensor([[0], [1]]), k=3)
+        >>> mask
+        tensor([[ True,  True, False]])
+    """
+
+    mass: Tensor | None = None
 
 
-def _lowest_of_large(laplacian: sparse.csr_array, k: int) -> tuple[Tensor, Tensor]:
+def _lowest_of_large(
+    laplacian: sparse.csr_array, null: np.ndarray, root_mass: Tensor | None, out: Tensor
+) -> Tensor:
     """Merges the components' spectra. Of equal frequencies, a larger component's comes first."""
-    found = []
-    for nodes, values, vectors in reversed(list(component_spectra(laplacian, k))):
-        values[:, 0] = 0
-        for members, own, columns in zip(nodes[:k], values, settle(values, vectors), strict=False):
-            found += [(value, members, columns[:, i]) for i, value in enumerate(own[:k].tolist())]
-    found = sorted(found, key=lambda pair: pair[0])[:k]
-    basis = torch.zeros(laplacian.shape[0], len(found), dtype=torch.float64)
-    for i, (_, members, column) in enumerate(found):
-        basis[members, i] = column
-    return basis.new_tensor([value for value, *_ in found]), basis
+    k, labels = out.size(1), component_labels(laplacian)
+    found: list[tuple[Tensor, Tensor, Tensor]] = []
+    # Every other component takes one of the lowest places with its own zero.
+    count = max(1, k + 1 - max(1, int((labels.bincount() > 1).sum())))
+    for nodes, values, vectors in component_spectra(laplacian, null, count, labels=labels):
+        nodes, values, vectors = nodes[:k], values[:k], vectors[:k]
+        if nodes.size(1) > 1:
+            values[:, 0] = 0
+        vectors = settle(values, vectors, None if root_mass is None else root_mass[nodes])
+        found[:0] = zip(nodes, values[:, :count], vectors, strict=True)
+    lowest = torch.cat([values for _, values, _ in found]).sort(stable=True)
+    columns = lowest.indices.argsort().split([len(values) for _, values, _ in found])
+    for (nodes, _, vectors), places in zip(found, columns, strict=True):
+        if len(places := places[places < k]):
+            own = vectors[:, : len(places)]
+            if own.shape == out.shape:
+                out.copy_(own)
+            else:
+                out[nodes[:, None], places] = own.to(out.dtype)
+    return lowest.values[:k]
+
+
+def basis_of(
+    graph: Graph, k: int | None, normalization: str | None, like: Tensor, isolated: float = 0.0
+) -> FourierBasis:
+    """The basis at the graph's points. ``isolated`` is the frequency of a node without edges."""
+    sizes = graph.ptr.diff()
+    width = k or max(sizes.tolist(), default=0)
+    if k is None:
+        check_dense_size(width, "k= for the lowest frequencies, or chebyshev_filter")
+    solved = sizes == 0
+    fits_kernel = graph.mass is None and normalization in (None, "sym") and not reference_only()
+    if fits_kernel and (sizes <= MAX_SIZE).any():
+        edges, weights = (x.numpy() for x in entries_of(graph.adjacency))
+        results = small_bases(
+            edges, weights, graph.ptr.numpy(), width, bool(normalization), isolated
+        )
+        values, vectors, solved = map(torch.from_numpy, results)
+    else:
+        values = torch.zeros(len(sizes), width, dtype=torch.float64)
+        vectors = torch.from_numpy(np.zeros((graph.size, width)))
+
+    if not (fits_kernel and solved.all()):
+        laplacian, null = graph.laplacian(normalization)
+        if isolated:
+            laplacian = laplacian + sparse.diags_array(isolated * (laplacian.diagonal() == 0))
+        root = None if graph.mass is None else torch.from_numpy(null)
+        for graphs, nodes in equal_size_groups(graph.ptr):
+            graphs, nodes, size = graphs[~solved[graphs]], nodes[~solved[graphs]], nodes.size(1)
+            if len(graphs) and size <= max(ALWAYS_DENSE_NODES, width):
+                check_dense_size(size, "a smaller k, or chebyshev_filter")
+                found, columns = dense_spectra(laplacian, nodes)
+                columns = settle(found, columns, None if root is None else root[nodes])
+                values[graphs, :size], vectors[nodes, :size] = (
+                    found[:, :width],
+                    columns[:, :, :width],
+                )
+                continue
+            for i, start in zip(graphs.tolist(), nodes[:, 0].tolist(), strict=True):
+                own = slice(start, start + size)
+                block = laplacian if size == graph.size else laplacian[own, own]
+                own_root = None if root is None else root[own]
+                values[i] = _lowest_of_large(block, null[own], own_root, vectors[own])
+        if root is not None:
+            vectors /= root[:, None]
+
+    mask = (torch.arange(width) < sizes[:, None]).to(like.device)
+    basis = FourierBasis(
+        values.to(like.dtype).to(like.device), graph.to_points(vectors, like), mask
+    )
+    if graph.mass is not None:
+        mass = graph.mass[graph.node] * (1 if graph.share is None else graph.share)
+        basis.mass = mass.to(like.dtype).to(like.device)
+    return basis
 
 
 @torch.compiler.disable
@@ -57,6 +139,7 @@ def fourier_basis(
     normalization: str | None = None,
     pos: Tensor | None = None,
     dtype: torch.dtype | None = None,
+    mass: Tensor | None = None,
 ) -> FourierBasis:
     r"""The sorted, orthonormal eigenvectors of each graph's :func:`laplacian`.
 
@@ -64,9 +147,14 @@ def fourier_basis(
     and the basis of each repeated eigenvalue, open: with :obj:`pos` these too ignore node order.
     The work is done in float64, without gradients. A full basis is limited to 4,096 nodes a graph.
 
+    With masses, as from :func:`laplace_beltrami`, the vectors solve
+    :math:`\mathbf{L} \mathbf{u} = \lambda \mathbf{M} \mathbf{u}`, and each sum over nodes is
+    weighted: :math:`\mathbf{U}^{\top} \mathbf{M} \mathbf{U} = \mathbf{I}`.
+
     Args:
         edge_index (Tensor or SparseTensor): The graph, in any of PyG's forms.
-        edge_weight (Tensor, optional): Weights that are not negative. (default: :obj:`None`)
+        edge_weight (Tensor, optional): Weights that are not negative, or with :obj:`mass`
+            cotangents. (default: :obj:`None`)
         batch (Tensor, optional): Each node's graph, sorted. (default: :obj:`None`)
         num_nodes (int, optional): Needed if nothing else shows it. (default: :obj:`None`)
         k (int, optional): Find only the lowest :obj:`k` frequencies. (default: :obj:`None`)
@@ -74,43 +162,26 @@ def fourier_basis(
         pos (Tensor, optional): The nodes' coordinates. (default: :obj:`None`)
         dtype (torch.dtype, optional): The result's type. By default, that of the weights or
             coordinates, and at least float32.
+        mass (Tensor, optional): Each node's positive mass. (default: :obj:`None`)
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.spectral import fourier_basis
+        >>> square = torch.tensor([[0, 1, 2, 3], [1, 2, 3, 0]])
+        >>> fourier_basis(square).values.round(decimals=4)
+        tensor([[0., 2., 2., 4.]])
     """
     if k is not None and k < 1:
         raise ValueError(f"'k' must be at least 1, got {k}")
     if num_nodes is None:
-        per_node = batch if batch is not None else pos
+        per_node = next((x for x in (batch, pos, mass) if x is not None), None)
         num_nodes = maybe_num_nodes(edge_index) if per_node is None else per_node.size(0)
     edges, edge_weight = weighted_edges(edge_index, edge_weight, num_nodes)
-    order = torch.arange(num_nodes, device=edges.device)
-    ptr = batch_to_ptr(batch, order).cpu()
-    check_graphs_apart(edges, batch)
-    width = k or max(ptr.diff().tolist(), default=0)
-    if k is None:
-        check_dense_size(width, "k= for the lowest frequencies, or chebyshev_filter")
-    if pos is not None:
-        order = canonical_order(pos, batch)
-    place = invert(order)
-    laplacian = laplacian_matrix(
-        adjacency_matrix(place[edges], edge_weight, num_nodes), normalization
-    )
-
-    example = edge_weight if edge_weight is not None else pos
-    dtype = dtype or (torch.float32 if example is None else precise(example).dtype)
-    values = torch.zeros(ptr.numel() - 1, width, dtype=dtype)
-    vectors = torch.zeros(num_nodes, width, dtype=dtype)
-    for graphs, nodes in equal_size_groups(ptr):
-        size = nodes.size(1)
-        if size <= max(_WHOLE_GRAPH_NODES, width):
-            check_dense_size(size, "a smaller k, or chebyshev_filter")
-            found, columns = eigh(dense_blocks(laplacian, nodes))
-            values[graphs, :size] = found[:, :width].clamp(min=0).to(dtype)
-            vectors[nodes, :size] = settle(found, columns)[:, :, :width].to(dtype)
-            continue
-        for graph, start in zip(graphs.tolist(), nodes[:, 0].tolist(), strict=True):
-            own = slice(start, start + size)
-            values[graph], vectors[own] = _lowest_of_large(laplacian[own, own], width)
-    mask = torch.arange(width) < ptr.diff()[:, None]
-    return FourierBasis(*(x.to(edges.device) for x in (values, vectors[place.cpu()], mask)))
+    order = None if pos is None else canonical_order(pos, batch)
+    graph = given_graph(edges, edge_weight, mass, batch, num_nodes, order)
+    example = next((x for x in (edge_weight, mass, pos) if x is not None), None)
+    dtype = dtype or (torch.float32 if example is None else precise(example[:0]).dtype)
+    return basis_of(graph, k, normalization, edges.new_empty(0, dtype=dtype))
 
 
 def _padded(basis: FourierBasis | Tensor, batch: Tensor | None) -> tuple[Tensor, Padding]:
@@ -125,26 +196,59 @@ def _product(basis: Tensor, signal: Tensor) -> Tensor:
         return basis.to(signal.dtype) @ signal
 
 
-def gft(x: Tensor, basis: FourierBasis | Tensor, batch: Tensor | None = None) -> Tensor:
-    r"""The coefficients :math:`\mathbf{U}^{\top} \mathbf{X}` of each graph's signal.
+def gft(
+    x: Tensor, basis: FourierBasis | Tensor, batch: Tensor | None = None, mass: Tensor | None = None
+) -> Tensor:
+    r"""The coefficients :math:`\mathbf{U}^{\top} \mathbf{M} \mathbf{X}` of each graph's signal.
 
     Args:
         x (Tensor): The signal :math:`(N, F)`.
         basis (FourierBasis or Tensor): A basis, or its eigenvectors :math:`(N, K)`.
         batch (Tensor, optional): Each node's graph, sorted. (default: :obj:`None`)
+        mass (Tensor, optional): The masses that the basis was made with. A :class:`FourierBasis`
+            brings its own. (default: :obj:`None`)
 
     Returns:
         :math:`(\textrm{graphs}, K, F)`, in float32 or better.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.spectral import fourier_basis, gft
+        >>> basis = fourier_basis(torch.tensor([[0, 1, 2], [1, 2, 3]]))
+        >>> gft(torch.ones(4, 1), basis).flatten().abs().round(decimals=4)
+        tensor([2., 0., 0., 0.])
     """
     vectors, padding = _padded(basis, batch)
     if x.dim() != 2 or x.size(0) != int(padding.sizes.sum()):
         raise ValueError(f"'x' must have a row of channels for each node, got {list(x.shape)}")
+    if mass is None and isinstance(basis, FourierBasis):
+        mass = basis.mass
+    if mass is not None:
+        x = precise(x)
+        x = x * checked_mass(mass, x.size(0)).to(x.dtype)[:, None]
     return _product(vectors.mT, padding.pad(x))
 
 
-def igft(coefficients: Tensor, basis: FourierBasis | Tensor, batch: Tensor | None = None) -> Tensor:
-    r"""The inverse of :func:`gft`: the signal :math:`\mathbf{U} \hat{\mathbf{X}}`."""
+def igft(
+    coefficients: Tensor,
+    basis: FourierBasis | Tensor,
+    batch: Tensor | None = None,
+    mass: Tensor | None = None,
+) -> Tensor:
+    r"""The inverse of :func:`gft`: the signal :math:`\mathbf{U} \hat{\mathbf{X}}`.
+
+    It takes the arguments of :func:`gft`, although the masses do not enter this sum.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.spectral import fourier_basis, gft, igft
+        >>> basis, x = fourier_basis(torch.tensor([[0, 1], [1, 2]])), torch.rand(3, 2)
+        >>> torch.allclose(igft(gft(x, basis), basis), x, atol=1e-5)
+        True
+    """
     vectors, padding = _padded(basis, batch)
+    if mass is not None:
+        checked_mass(mass, int(padding.sizes.sum()))
     if coefficients.dim() != 3 or coefficients.shape[:2] != (vectors.size(0), vectors.size(2)):
         raise ValueError(
             f"'coefficients' must have shape [{vectors.size(0)}, {vectors.size(2)}, channels], "

@@ -1,98 +1,113 @@
-"""The lowest eigenpairs of one large connected graph, by shift-invert block Lanczos.
+"""The largest eigenpairs of a symmetric operator, by Lanczos on blocks of 16 vectors.
 
-A single Lanczos vector, as in ARPACK, sees a repeated eigenvalue only by luck of rounding. A block
-at least as wide as the number of pairs wanted sees every copy that matters.
+A single Lanczos vector, as in ARPACK, sees a repeated eigenvalue only by luck of rounding. A
+search sees as many copies as it has starting vectors.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from scipy import sparse
-from scipy.sparse.linalg import splu
-from torch import Tensor
+from numpy import ndarray
 
-_SAME_RELATIVE, _SAME_ABSOLUTE = 1e-7, 1e-12
-_SHIFT = 1e-9
-_RESIDUAL = 1e-8
-_SPARE_VECTORS = 2
-_MAX_STEPS = 100
+from pyg_spectral.ops.cpu.krylov import combine, empty_blocks, overlaps
+from pyg_spectral.ops.cpu.simd import LANES
+
+_MAX_PASSES = 12
 
 
-def first_of_group(values: Tensor) -> Tensor:
-    """For each sorted eigenvalue, the index of the first one that equals it up to rounding."""
-    tolerance = _SAME_RELATIVE * values[..., 1:].abs() + _SAME_ABSOLUTE * values[..., -1:].abs()
-    is_new = F.pad(values.diff() > tolerance, (1, 0))
-    return (is_new * torch.arange(values.size(-1))).cummax(dim=-1).values
+class NoConvergenceError(ValueError):
+    pass
 
 
-def _new_directions(block: Tensor, known: Tensor) -> Tensor:
-    """Orthonormal rows that span what the block's rows add to the known ones."""
-    block = F.normalize(block, dim=1, eps=1e-300)
-    for smallest in 1e-22, 0.25:
-        block = block - (block @ known.T) @ known
-        squares, rotation = torch.linalg.eigh(block @ block.T)
-        keep = squares > max(smallest, 1e-15 * float(squares[-1]))
-        block = (rotation[:, keep] / squares[keep].sqrt()).T @ block
-        if len(block) == 0:
-            break
-    return block
+class Lanczos:
+    """An orthonormal basis that grows by the image of its oldest block that has none yet.
 
+    Args:
+        operator: Replaces a block ``[nodes, 16]`` by its image.
+        nodes: The operator's size.
+        width: The least number of random starting vectors.
+        expected: The blocks to make room for.
+        signal: More starting vectors ``[nodes, F]``.
+    """
 
-def lowest_eigenpairs(
-    laplacian: sparse.csr_array, count: int, signal: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    size = laplacian.shape[0]
-    shift = _SHIFT * laplacian.diagonal().mean()
-    # The matrix is positive definite, so it needs no pivoting and keeps its symmetric ordering.
-    factor = splu(
-        sparse.csc_array(laplacian + shift * sparse.eye_array(size)),
-        permc_spec="MMD_AT_PLUS_A",
-        diag_pivot_thresh=0,
-        options={"SymmetricMode": True},
-    )
+    def __init__(
+        self,
+        operator: Callable[[ndarray], None],
+        nodes: int,
+        width: int,
+        expected: int,
+        signal: ndarray | None = None,
+    ) -> None:
+        self._operator, self._random = operator, np.random.default_rng(0)
+        given = np.empty((nodes, 0)) if signal is None else signal
+        self._lead = -(-(width + given.shape[1]) // LANES)
+        self._basis = empty_blocks(expected + self._lead, nodes)
+        self._images: list[ndarray] = []  # Each one's coordinates in the basis.
+        self.blocks = 0
+        for column in range(0, self._lead * LANES, LANES):
+            block, own = self._next_block(), given[:, column : column + LANES]
+            self._random.random(out=block)
+            block -= 0.5
+            block[:, : own.shape[1]] = own / np.linalg.norm(own, axis=0).clip(min=1e-300)
+            self._orthonormalize()
 
-    def solve(rows: Tensor) -> Tensor:
-        return torch.from_numpy(factor.solve(rows.numpy().T).T)
+    @property
+    def dimension(self) -> int:
+        """The number of Ritz pairs."""
+        return LANES * len(self._images)
 
-    # The inverse magnifies the null vector hugely. Setting it aside keeps the rest well scaled.
-    null = torch.ones(1, size, dtype=torch.float64)
-    for _ in range(_MAX_STEPS):
-        before, null = null, F.normalize(solve(null), dim=1)
-        if torch.dist(before, null) < 1e-11:
-            break
+    def _next_block(self) -> ndarray:
+        if self.blocks == len(self._basis):
+            before, self._basis = self._basis, empty_blocks(2 * self.blocks, self._basis.shape[1])
+            self._basis[: self.blocks] = before
+        self.blocks += 1
+        return self._basis[self.blocks - 1]
 
-    def search(block: Tensor) -> tuple[Tensor, Tensor]:
-        basis, used = null.new_empty(1 + 8 * len(block), size), 1
-        basis[0], block = null, _new_directions(block, null)
-        projected = null.new_zeros(0, 0)
-        for _ in range(_MAX_STEPS):
-            width = len(block)
-            if used + width > len(basis):
-                basis = torch.cat([basis, torch.empty_like(basis)])
-            basis[used : used + width], used = block, used + width
-            image = solve(block)
-            overlaps = image @ basis[:used].T
-            projected = F.pad(projected, (0, width, 0, width))
-            projected[-width:] = overlaps[:, 1:]
-            inverses, mixtures = (x.flip(-1) for x in torch.linalg.eigh(projected))
-            values = F.pad(1 / inverses.clamp(min=1e-300) - shift, (1, 0))
-            wanted = int((first_of_group(values[: 8 * width + count]) < count).sum()) - 1
-            remainder = image.addmm_(overlaps, basis[:used], alpha=-1)
-            residuals = (mixtures[-width:, :wanted].T @ remainder).norm(dim=1)
-            converged = (residuals <= _RESIDUAL * inverses[:wanted]).all()
-            if converged or len(block := _new_directions(remainder, basis[:used])) == 0:
-                vectors = torch.cat([null, mixtures[:, :wanted].T @ basis[1:used]])
-                return values[: wanted + 1].clamp(min=0), vectors.T
-        raise ValueError(
-            f"The lowest {count} frequencies of a graph of {size:,} nodes lie too close together "
-            "to separate. Use a Chebyshev filter (chebyshev_filter)."
-        )
+    def _orthonormalize(self) -> ndarray:
+        """Makes the last block orthonormal to all, and returns the coordinates of what it was."""
+        coordinates, block = np.zeros((LANES * self.blocks, LANES)), self._basis[self.blocks - 1]
+        coordinates[-LANES:] = np.eye(LANES)
+        # In exact arithmetic an image overlaps only the latest blocks.
+        first = max(0, self.blocks - 1 - 2 * self._lead)
+        for _ in range(_MAX_PASSES):
+            basis = self._basis[first : self.blocks]
+            products = overlaps(basis)
+            known, gram = products[:-LANES], products[-LANES:]
+            squares, rotation = np.linalg.eigh(gram - known.T @ known)
+            floor = 1e-15 * (gram.trace() or 1)
+            if squares[0] < floor:
+                # Noise the size of the rounding turns directions that add nothing into new ones.
+                block += self._random.normal(0, (1e-18 * floor / len(block)) ** 0.5, block.shape)
+            lengths = np.sqrt(squares.clip(min=floor))
+            combine(basis, np.vstack([-known, np.eye(LANES)]) @ (rotation / lengths), block)
+            coordinates[LANES * first : -LANES] += known @ coordinates[-LANES:]
+            coordinates[-LANES:] = (rotation * lengths).T @ coordinates[-LANES:]
+            if first == 0 and squares[0] > gram.trace() / (4 * LANES):
+                return coordinates
+            first = 0
+        raise NoConvergenceError
 
-    start = torch.from_numpy(
-        np.random.default_rng(0).standard_normal((count + _SPARE_VECTORS, size))
-    )
-    values, vectors = search(start)
-    if signal is not None and len(values) > len(start):
-        # The last eigenspace may be wider than the block. Starting from the signal finds its share.
-        values, vectors = search(torch.cat([start, signal.T]))
-    return values, vectors
+    def grow(self, dimension: int) -> None:
+        while self.dimension < dimension:
+            if LANES * (self.blocks + 1) > self._basis.shape[1]:
+                raise NoConvergenceError
+            block = self._next_block()
+            block[:] = self._basis[len(self._images)]
+            self._operator(block)
+            self._images.append(self._orthonormalize())
+
+    def ritz_pairs(self) -> tuple[ndarray, ndarray, ndarray]:
+        """Descending values, their vectors' coordinates, and their residuals' coordinates."""
+        size = self.dimension
+        projected = np.zeros((LANES * self.blocks, size))
+        for i, image in enumerate(self._images):
+            projected[: len(image), LANES * i : LANES * (i + 1)] = image
+        values, mixtures = torch.linalg.eigh(torch.from_numpy(projected[:size]))
+        residuals = torch.from_numpy(projected[size:]) @ mixtures
+        return values.numpy()[::-1], mixtures.numpy()[:, ::-1], residuals.numpy()[:, ::-1]
+
+    def vectors(self, coordinates: ndarray) -> ndarray:
+        out = np.empty((self._basis.shape[1], coordinates.shape[1]))
+        combine(self._basis[: self.blocks], coordinates, out)
+        return out

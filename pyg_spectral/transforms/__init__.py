@@ -12,6 +12,7 @@ from pyg_spectral.transforms.cleaning import CanonicalOrder, RemoveStrays, Sampl
 from pyg_spectral.transforms.clip import Clip
 from pyg_spectral.transforms.clip_views import ClipViews
 from pyg_spectral.transforms.depth import DepthToPoints
+from pyg_spectral.transforms.encoding import AddLaplacianEigenvectorPE
 from pyg_spectral.transforms.features import AddExtent, SelectFeatures
 from pyg_spectral.transforms.filtering import SpectralFilter
 from pyg_spectral.transforms.fourier import AddFourierBasis
@@ -20,14 +21,20 @@ from pyg_spectral.transforms.masking import HighFrequencyMask, RandomMask, high_
 from pyg_spectral.transforms.normalizing import Normalize, NormalizeTile
 from pyg_spectral.transforms.pacing import AddProgress
 from pyg_spectral.transforms.sampling import FarthestPoints, RandomPoints
+from pyg_spectral.transforms.signatures import AddHeatKernelSignature, AddWaveKernelSignature
 from pyg_spectral.transforms.tiles import TileViews
 from pyg_spectral.transforms.upright import AlignSides, TurnUpright
 from pyg_spectral.transforms.views import MainView, PointViews, Views
+from pyg_spectral.transforms.wavelets import AddWavelets
 
 __all__ = [
     "AddExtent",
     "AddFourierBasis",
+    "AddHeatKernelSignature",
+    "AddLaplacianEigenvectorPE",
     "AddProgress",
+    "AddWaveKernelSignature",
+    "AddWavelets",
     "AlignSides",
     "CanonicalOrder",
     "Clip",

@@ -8,9 +8,10 @@ from torch_geometric.data import Data
 
 BANDS = "pos_bands", "pos_bands_digest"
 BASIS = "eigenvectors", "eigenvalues", "eigenmask", "eigen_digest"
+MASS = "point_mass"  # Beside the basis of a surface.
 PER_FRAME = *BANDS[1:], *BASIS[1:]
 
-_PER_POINT = "pos", "x", "normal", "rgb", "time", "extent", "n_id", BANDS[0], BASIS[0]
+_PER_POINT = "pos", "x", "normal", "rgb", "time", "extent", "n_id", BANDS[0], BASIS[0], MASS
 _NEVER_PER_POINT = "origin", "category", "intrinsics", "valid", "progress", *PER_FRAME
 
 
@@ -43,7 +44,7 @@ def drop_edges(data: Data) -> None:
 
 
 def drop_spectra(data: Data) -> None:
-    for keys in BANDS, BASIS:
+    for keys in BANDS, (*BASIS, MASS):
         for key in keys if keys[0] in data else ():
             del data[key]
 

@@ -1,6 +1,8 @@
 """What the transforms share: batches are taken apart, and each sample is handled alone."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
+from copy import copy
 
 import torch
 from torch import Tensor
@@ -19,11 +21,15 @@ def seeded(seed: int | None) -> torch.Generator | None:
     return None if seed is None else torch.Generator().manual_seed(seed)
 
 
+def tie_breaker(data: Data) -> Tensor | None:
+    """The features that tell coincident points apart, if there are any."""
+    points, x = len(check_points(data.pos)), data.x
+    return x if isinstance(x, Tensor) and is_per_point("x", x, points) else None
+
+
 def frames_of(data: Data) -> Frames:
     """A sample's frames in canonical order, in which ties no longer depend on the input's order."""
-    pos, x = check_points(data.pos), data.x
-    tells_points_apart = isinstance(x, Tensor) and is_per_point("x", x, len(pos))
-    return canonical_frames(pos, None, x if tells_points_apart else None, data.get("time"))
+    return canonical_frames(data.pos, None, tie_breaker(data), data.get("time"))
 
 
 def frames_as_batch(frames: Frames) -> Tensor:
@@ -48,6 +54,10 @@ class PointTransform(BaseTransform):
     def transform(self, data: Data) -> Data:
         """Transforms a shallow copy of one cloud or video."""
 
+    def split_links(self, batch: Data, ptr: Tensor) -> dict[str, Sequence[Tensor]]:
+        """Each sample's part of the edges or faces that this transform reads from a batch."""
+        return {}
+
     def forward(self, data: Data) -> Data:
         if not isinstance(data, Data):
             raise ValueError(f"{type(self).__name__} takes a Data, got {type(data).__name__}")
@@ -61,19 +71,25 @@ class PointTransform(BaseTransform):
         rebuilt = {"batch", "ptr", "num_nodes"}
         rebuilt |= {f"{key}_{end}" for key in followed for end in ("batch", "ptr")}
         # PyG's own separation loses whatever was set or resized after collation.
+        whole = copy(batch)
         late = {k: batch.pop(k) for k in keys if k not in rebuilt and not _is_as_collated(batch, k)}
         samples = batch.to_data_list() if hasattr(batch, "_slice_dict") else None
+        links: dict[str, Sequence[Tensor]] = {}
         if late or samples is None:
-            pos = check_points(late.get("pos", batch.pos))
-            ptr = batch_to_ptr(batch.batch, pos, len(samples) if samples else None)
-            samples = samples or [Data() for _ in ptr[1:]]
-            members = torch.arange(len(pos)).split(ptr.diff().tolist())
+            rows = check_points(whole.pos) if "pos" in whole or batch.batch is None else batch.batch
+            ptr = batch_to_ptr(batch.batch, rows, len(samples) if samples else None)
+            members = torch.arange(len(rows)).split(ptr.diff().tolist())
+            samples = samples or [
+                Data(num_nodes=None if "pos" in whole else len(m)) for m in members
+            ]
+            links = self.split_links(whole, ptr)
             for key, value in late.items():
-                per_point = is_per_point(key, value, len(pos))
-                for sample, rows in zip(samples, members, strict=True):
-                    sample[key] = take(value, rows) if per_point else _SHARED
+                per_point = is_per_point(key, value, len(rows))
+                for i, sample in enumerate(samples):
+                    unsplit = links[key][i] if key in links else _SHARED
+                    sample[key] = take(value, members[i]) if per_point else unsplit
         samples = [self.transform(sample) for sample in samples]
-        shared = [key for key in late if samples[0].get(key) is _SHARED]
+        shared = [key for key in late if samples[0].get(key) is links.get(key, [_SHARED])[0]]
         out = Batch.from_data_list(samples, follow_batch=followed, exclude_keys=shared)
         for key in shared:
             out[key] = late[key]

@@ -9,12 +9,11 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_spectral.arguments import check_choice, check_counts
-from pyg_spectral.ops.batching import check_points
-from pyg_spectral.ops.order import invert
-from pyg_spectral.spectral import band_split, chebyshev_filter, point_graph
+from pyg_spectral.spectral.bands import bands_of
+from pyg_spectral.spectral.multiscale import polynomial_bands
 from pyg_spectral.transforms.attributes import drop_spectra
 from pyg_spectral.transforms.bands import GFTBandSplit
-from pyg_spectral.transforms.base import PointTransform, frames_as_batch, frames_of
+from pyg_spectral.transforms.spectral import SpectralTransform
 
 # Which of the bands between the cutoffs pass.
 _PASSES = {
@@ -25,25 +24,14 @@ _PASSES = {
 }
 
 
-def _lowpass(x: Tensor, edges: Tensor, batch: Tensor, cutoff: float, order: int) -> Tensor:
-    def response(frequencies: Tensor) -> Tensor:
-        return frequencies <= frequencies.amin(dim=-1, keepdim=True).clamp(min=cutoff)
-
-    # Dividing by the gain of a constant keeps a cloud from shrinking towards the origin.
-    x = torch.cat([x, torch.ones_like(x[:, :1])], dim=1)
-    x = chebyshev_filter(x, edges, response, order, batch=batch, damped=True)
-    return x[:, :-1] / x[:, -1:]
-
-
 @dataclass(eq=False)
-class SpectralFilter(PointTransform):
-    r"""Filters an attribute by the frequencies of each frame's
-    :func:`~pyg_spectral.spectral.point_graph`.
+class SpectralFilter(SpectralTransform):
+    r"""Filters an attribute by the frequencies of each frame's graph.
 
     Without an :obj:`order` the filter is exact, and a cutoff is a frequency's index, as in
     :func:`~pyg_spectral.spectral.band_split`. With one it is a damped Chebyshev polynomial, which
-    takes linear time, and a cutoff is an eigenvalue of :math:`\mathbf{D} - \mathbf{W}`; these lie
-    between 0 and about :math:`2k`. Filtering :obj:`pos` drops stored bands and bases.
+    takes linear time, and a cutoff is an eigenvalue: from 0 to about :math:`2k` on the neighbour
+    graph, and in 1/length² on a surface. Filtering :obj:`pos` drops stored bands and bases.
 
     Args:
         kind (str): :obj:`"lowpass"`, :obj:`"highpass"`, :obj:`"bandpass"` or :obj:`"bandreject"`.
@@ -52,6 +40,17 @@ class SpectralFilter(PointTransform):
         attr (str): The attribute :math:`(N, F)` to replace. (default: :obj:`"pos"`)
         k (int): Neighbours of each point, itself included. (default: :obj:`10`)
         order (int, optional): The polynomial's degree. (default: :obj:`None`)
+        graph (str): :obj:`"knn"`, the sample's own :obj:`"edges"`, or its :obj:`"surface"`.
+            (default: :obj:`"knn"`)
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from pyg_spectral.transforms import SpectralFilter
+        >>> cloud = Data(pos=torch.rand(50, 3))
+        >>> centre = SpectralFilter("lowpass", 1)(cloud).pos  # Only the mean passes.
+        >>> torch.allclose(centre, cloud.pos.mean(dim=0))
+        True
     """
 
     kind: str
@@ -59,6 +58,7 @@ class SpectralFilter(PointTransform):
     attr: str = "pos"
     k: int = 10
     order: int | None = None
+    graph: str = "knn"
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, tuple(_PASSES))
@@ -67,7 +67,7 @@ class SpectralFilter(PointTransform):
         if len(cuts) != count or not all(a < b for a, b in pairwise((0, *cuts, torch.inf))):
             wanted = "one positive cutoff" if count == 1 else "two positive, rising cutoffs"
             raise ValueError(f"A {self.kind} filter takes {wanted}, got {self.cutoff!r}")
-        check_counts(k=self.k)
+        super().__post_init__()
         if self.order is not None:
             check_counts(order=self.order)
         elif any(cut % 1 for cut in cuts):
@@ -78,31 +78,18 @@ class SpectralFilter(PointTransform):
         self._cuts = cuts
         self.cutoff = cuts[0] if count == 1 else cuts
 
-    def _exact_bands(self, data: Data, signal: Tensor) -> Tensor:
+    def _bands(self, data: Data, signal: Tensor) -> Tensor:
+        if self.order is not None:
+            return polynomial_bands(self.graph_of(data, signal), signal, self._cuts, self.order)
         cuts = [int(cut) for cut in self._cuts]
         if self.attr == "pos":
-            return GFTBandSplit(self.k, cuts)(data).pos_bands
-        return band_split(data.pos, None, self.k, cuts, data.get("time"), signal)
-
-    def _polynomial_bands(self, data: Data, signal: Tensor, order: int) -> Tensor:
-        frames = frames_of(data)
-        batch, x = frames_as_batch(frames), signal[frames.order].double()
-        edges = point_graph(data.pos[frames.order], batch, self.k)
-        below = [_lowpass(x, edges, batch, cut, order) for cut in self._cuts]
-        bands = torch.stack([torch.zeros_like(x), *below, x], dim=1).diff(dim=1)
-        return bands[invert(frames.order)]
+            return GFTBandSplit(self.k, cuts, self.graph)(data).pos_bands
+        return bands_of(self.graph_of(data, signal), signal, cuts)
 
     def transform(self, data: Data) -> Data:
-        points, signal = len(check_points(data.pos)), check_points(data.get(self.attr), self.attr)
-        if len(signal) != points:
-            raise ValueError(f"'{self.attr}' has {len(signal)} rows and 'pos' has {points}")
-        if points == 0:
+        if len(signal := self.signal(data, self.attr)) == 0:
             return data
-        if self.order is None:
-            bands = self._exact_bands(data, signal)
-        else:
-            bands = self._polynomial_bands(data, signal, self.order)
-        data[self.attr] = bands[:, _PASSES[self.kind]].sum(dim=1).to(signal.dtype)
+        data[self.attr] = self._bands(data, signal)[:, _PASSES[self.kind]].sum(dim=1)
         if self.attr == "pos":
             drop_spectra(data)
         return data

@@ -37,6 +37,13 @@ class KNNGraph(_NeighborGraph):
         flow (str): :obj:`"source_to_target"` leads edges from the neighbours to the point, and
             :obj:`"target_to_source"` the other way. (default: :obj:`"source_to_target"`)
         cosine (bool): Compare directions, not positions. (default: :obj:`False`)
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from pyg_spectral.transforms import KNNGraph
+        >>> KNNGraph(4)(Data(pos=torch.rand(20, 3))).edge_index.shape
+        torch.Size([2, 80])
     """
 
     k: int = 6
@@ -65,6 +72,13 @@ class RadiusGraph(_NeighborGraph):
         max_num_neighbors (int): Of more neighbours, an even sample of this many is kept, which
             ignores the points' order. (default: :obj:`32`)
         flow (str): As for :class:`KNNGraph`. (default: :obj:`"source_to_target"`)
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from pyg_spectral.transforms import RadiusGraph
+        >>> RadiusGraph(1.5)(Data(pos=torch.tensor([[0.0], [1.0], [5.0]]))).num_edges
+        2
     """
 
     r: float

@@ -7,13 +7,20 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_spectral.arguments import check_counts
 from pyg_spectral.ops.batching import check_points
-from pyg_spectral.ops.order import canonical_frames, invert
-from pyg_spectral.spectral import point_graph
-from pyg_spectral.spectral.laplacian import adjacency_matrix, laplacian_matrix
-from pyg_spectral.transforms.base import PointTransform, frame_rows, frames_as_batch, frames_of
+from pyg_spectral.spectral.graph import Graph, neighbor_graph
+from pyg_spectral.spectral.laplacian import laplacian_matrix
+from pyg_spectral.transforms.base import PointTransform, frame_rows, frames_of
 from pyg_spectral.transforms.sampling import shuffled_frames, subsample
+from pyg_spectral.transforms.spectral import SpectralTransform
+
+
+def _response(graph: Graph, pos: Tensor) -> Tensor:
+    # Summing in the graph's order makes even the rounding, and so every tie, ignore the input's.
+    pos = check_points(pos).detach()
+    response = laplacian_matrix(graph.adjacency, None) @ graph.to_nodes(pos).numpy()
+    strength = torch.from_numpy(response).norm(dim=1)
+    return graph.to_points(strength if graph.mass is None else strength / graph.mass, pos)
 
 
 def high_frequency_score(
@@ -27,14 +34,14 @@ def high_frequency_score(
     :math:`j` runs over the neighbours in the undirected
     :func:`~pyg_spectral.spectral.point_graph`, whose arguments this takes. The score is large at
     corners, creases, borders and outliers.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.transforms import high_frequency_score
+        >>> high_frequency_score(torch.tensor([[0.0], [1.0], [2.0]]), k=3)
+        tensor([3., 0., 3.])
     """
-    pos = check_points(pos).detach()
-    # Summing in canonical order makes even the rounding, and so every tie, ignore the input's.
-    frames = canonical_frames(pos, batch, time=time)
-    points = pos[frames.order]
-    adjacency = adjacency_matrix(point_graph(points, frames_as_batch(frames), k), None, len(pos))
-    response = laplacian_matrix(adjacency, None) @ points.cpu().double().numpy()
-    return torch.from_numpy(response).norm(dim=1).to(pos)[invert(frames.order)]
+    return _response(neighbor_graph(pos, batch, k, time, None), pos)
 
 
 @dataclass(eq=False)
@@ -51,7 +58,7 @@ class _Mask(PointTransform):
 
 
 @dataclass(eq=False)
-class HighFrequencyMask(_Mask):
+class HighFrequencyMask(_Mask, SpectralTransform):
     r"""Drops the points of each frame that have the largest :func:`high_frequency_score`.
 
     The rest stay in order, with their attributes; edges, faces, bands and bases are dropped.
@@ -60,19 +67,27 @@ class HighFrequencyMask(_Mask):
         ratio (float): The share to drop, rounded to whole points. One point always stays.
             (default: :obj:`0.25`)
         k (int): Neighbours of each point, itself included. (default: :obj:`10`)
+        graph (str): :obj:`"knn"`, the sample's own :obj:`"edges"`, or its :obj:`"surface"`,
+            where the score is twice the mean curvature. (default: :obj:`"knn"`)
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from pyg_spectral.transforms import HighFrequencyMask
+        >>> HighFrequencyMask(0.25)(Data(pos=torch.rand(40, 3))).num_nodes
+        30
     """
 
     k: int = 10
+    graph: str = "knn"
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        check_counts(k=self.k)
+        _Mask.__post_init__(self)
+        SpectralTransform.__post_init__(self)
 
     def transform(self, data: Data) -> Data:
-        ranked = []
-        for rows in frame_rows(frames_of(data)):
-            score = high_frequency_score(data.pos[rows], k=self.k)
-            ranked.append(rows[score.argsort(descending=True, stable=True)])
+        frames, score = frame_rows(frames_of(data)), _response(self.graph_of(data), data.pos)
+        ranked = [rows[score[rows].argsort(descending=True, stable=True)] for rows in frames]
         return self.drop_first(data, ranked)
 
 
@@ -84,6 +99,13 @@ class RandomMask(_Mask):
         ratio (float): The share of each frame to drop. (default: :obj:`0.25`)
         seed (int, optional): The same seed drops the same points, whatever their order. With
             :obj:`None`, torch's global generator draws afresh. (default: :obj:`0`)
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from pyg_spectral.transforms import RandomMask
+        >>> RandomMask(0.25)(Data(pos=torch.rand(40, 3))).num_nodes
+        30
     """
 
     seed: int | None = 0

@@ -22,6 +22,7 @@ def check_pairs(values, vectors, matrix, tolerance=None):
     assert (values >= 0).all() and (values.diff() >= 0).all()
 
 
+@pytest.mark.filterwarnings("ignore:Sparse CS. tensor support")  # From torch, for any such tensor.
 @NORMALIZATIONS
 @pytest.mark.parametrize("weighted", [False, True])
 def test_laplacian_of_a_directed_graph_is_scipys(normalization, weighted):
@@ -144,6 +145,11 @@ def test_transforms(dtype, sizes):
         (lambda e: fourier_basis(e, torch.tensor([1.0, torch.nan])), "finite"),
         (lambda e: fourier_basis(e, torch.ones(3)), "shape"),
         (lambda e: fourier_basis(e, batch=batch_of([2, 1])), "different graphs"),
+        (lambda e: fourier_basis(e, mass=torch.tensor([1.0, 0, 1])), "positive"),
+        (lambda e: fourier_basis(e, num_nodes=3, mass=torch.ones(4)), "shape"),
+        (lambda e: fourier_basis(e, mass=torch.ones(3), normalization="sym"), "already"),
+        (lambda e: fourier_basis(e, -torch.ones(2), mass=torch.ones(3)), "negative frequency"),
+        (lambda e: fourier_basis(radius_graph(lattice(130_000), 1.1), k=1000), "128,000"),
         (lambda e: fourier_basis(e, normalization="rw"), "normalization"),
         (lambda e: gft(torch.ones(4, 1), fourier_basis(e)), "each node"),
         (lambda e: igft(torch.ones(1, 2, 1), fourier_basis(e)), "shape"),

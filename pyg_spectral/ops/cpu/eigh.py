@@ -7,11 +7,24 @@ zeros to whole vectors.
 import math
 
 import numpy as np
+import torch
 from numpy import ndarray
 from torch import Tensor
 
-from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, helper, matrix
-from pyg_spectral.ops.cpu.simd import LANES, full, lane_sum, load, load_whole, store
+from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, allocator, helper, matrix
+from pyg_spectral.ops.cpu.simd import (
+    LANES,
+    full,
+    lane_max,
+    lane_sum,
+    load,
+    load_whole,
+    maximum,
+    store,
+)
+
+# Above this size LAPACK's blocked methods win.
+MAX_SIZE = 160
 
 _MAX_SWEEPS = 100
 
@@ -77,15 +90,17 @@ def _multiply_reflections(a: ndarray, product: ndarray, w: ndarray) -> None:
 
 
 @helper
-def _diagonalize(diagonal: ndarray, beside: ndarray, vectors: ndarray, tolerance: float) -> None:
+def _diagonalize(diagonal: ndarray, beside: ndarray, vectors: ndarray, tolerance: float) -> bool:
     size = len(diagonal)
     for low in range(size):
-        for _ in range(_MAX_SWEEPS):
+        for sweep in range(_MAX_SWEEPS + 1):
             high = low
-            while high < size - 1 and abs(beside[high]) > tolerance:
+            while high < size - 1 and not abs(beside[high]) <= tolerance:
                 high += 1
             if high == low:
                 break
+            if sweep == _MAX_SWEEPS:
+                return False
             ratio = (diagonal[low + 1] - diagonal[low]) / (2 * beside[low])
             root = math.copysign(math.sqrt(ratio * ratio + 1), ratio)
             pivot = diagonal[high] - diagonal[low] + beside[low] / (ratio + root)
@@ -104,35 +119,61 @@ def _diagonalize(diagonal: ndarray, beside: ndarray, vectors: ndarray, tolerance
                     store(vectors, (i, c), upper * cosine - lower * sine)
             diagonal[low] -= moved
             beside[low], beside[high] = pivot, 0
+    return True
 
 
-@Kernel
-def _solve(task: int, matrices: ndarray, values: ndarray, rows: ndarray) -> None:
-    size = matrices.shape[1]
-    a, product = matrix(matrices, size, size), matrix(matrices, size, size)
-    w = matrix(matrices, 1, size)
+@allocator
+def decompose(a: ndarray, values: ndarray, rows: ndarray) -> bool:
+    """Uses up the padded matrix ``a``. False if it is out of range or does not converge."""
+    size = len(a)
+    product, w = matrix(a, size, size), matrix(a, 1, size)
     diagonal, beside = np.empty(size), np.empty(size)
-    for i in range(size):
-        for c in range(0, size, LANES):
-            store(a, (i, c), load(matrices, (task, i, c)))
     _tridiagonalize(a, diagonal, beside, w)
     _multiply_reflections(a, product, w)
-    norm = 0.0
+    norm = total = 0.0
     for i in range(size):
         norm = max(norm, abs(diagonal[i]) + abs(beside[i]))
+        total += abs(diagonal[i]) + abs(beside[i])
         for j in range(size):
             a[i, j] = product[j, i]
-    _diagonalize(diagonal, beside, a, norm * 1e-16)
+    if not (total < 1e80 and _diagonalize(diagonal, beside, a, norm * 1e-16)):
+        return False
     for i in range(size):
         rank = 0
         for j in range(size):
             rank += (diagonal[j] < diagonal[i]) | ((diagonal[j] == diagonal[i]) & (j < i))
-        values[task, rank] = diagonal[i]
+        values[rank] = diagonal[i]
         for c in range(0, size, LANES):
-            store(rows, (task, rank, c), load_whole(a, (i, c)))
+            store(rows, (rank, c), load_whole(a, (i, c)))
+    return True
+
+
+@Kernel
+def _solve(task: int, matrices: ndarray, values: ndarray, rows: ndarray, solved: ndarray) -> None:
+    size = matrices.shape[1]
+    a, largest = matrix(matrices, size, size), full(matrices, 0)
+    for i in range(size):
+        for c in range(0, size, LANES):
+            part = load(matrices, (task, i, c))
+            largest = maximum(largest, maximum(part, part * -1.0))
+            store(a, (i, c), part)
+    # Squares of very small entries vanish, so that the matrix would pass for a diagonal one.
+    solved[task] = not 0 < lane_max(largest) < 1e-80 and decompose(a, values[task], rows[task])
 
 
 def eigh(matrices: Tensor) -> list[Tensor]:
     values, rows = matrices.new_empty(matrices.shape[:2]), matrices.new_empty(matrices.shape)
-    _solve(len(matrices), matrices.numel() * matrices.size(1), matrices, values, rows)
+    solved = np.empty(len(matrices), bool)
+    _solve(len(matrices), matrices.numel() * matrices.size(1), matrices, values, rows, solved)
+    if not solved.all():
+        rest = torch.from_numpy(~solved)
+        values[rest], vectors = lapack_eigh(matrices[rest])
+        rows[rest] = vectors.mT
     return [values, rows]
+
+
+def lapack_eigh(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """Raises if it does not converge, and for entries with which torch's would return NaN."""
+    if not matrices.isfinite().all():
+        raise ValueError("A matrix to decompose holds NaN or infinite values")
+    return torch.linalg.eigh(matrices)

@@ -1,0 +1,149 @@
+"""The lowest eigenpairs of one large connected graph.
+
+Lanczos runs on a function of the Laplacian that makes them the largest, and far apart. That is the
+shifted inverse where the Cholesky factor is sparse, as on surfaces. Where it would fill in, as for
+volumes and social graphs, it is a Chebyshev polynomial.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy import ndarray
+from scipy import sparse
+from torch import Tensor
+
+from pyg_spectral.ops.cpu.bases import SAME_ABSOLUTE, SAME_RELATIVE
+from pyg_spectral.ops.cpu.krylov import empty_blocks, recur
+from pyg_spectral.ops.cpu.simd import LANES
+from pyg_spectral.spectral.cholesky import Factor, local_order
+from pyg_spectral.spectral.lanczos import Lanczos, NoConvergenceError
+from pyg_spectral.spectral.laplacian import indefinite, submatrix
+
+_RESIDUAL = 2e-8
+# Eigenvalues this close may look like one to the search.
+_CROWDED = 1e-5
+# Beyond this many operations for each entry of the matrix, the polynomial is faster than a factor.
+_WORK_PER_ENTRY = 1e5
+_GAIN_AT_ZERO = 30
+_MAX_DEGREE = 2000
+_MAX_BASIS_VALUES = 1 << 30
+
+
+def first_of_group(values: Tensor) -> Tensor:
+    """For each sorted eigenvalue, the index of the first one that equals it up to rounding."""
+    tolerance = SAME_RELATIVE * values[..., 1:].abs() + SAME_ABSOLUTE * values[..., -1:].abs()
+    is_new = F.pad(values.diff() > tolerance, (1, 0))
+    return (is_new * torch.arange(values.size(-1))).cummax(dim=-1).values
+
+
+class _Function(NamedTuple):
+    """A function of the Laplacian that falls over the wanted frequencies, for nodes in an order."""
+
+    order: ndarray
+    top: float  # A bound on all frequencies.
+    apply: Callable[[ndarray], None]
+    frequencies: Callable[[ndarray], ndarray]  # The inverse.
+
+
+def _polynomial(
+    matrix: sparse.csr_array, order: ndarray, cut: float, top: float, degree: int
+) -> _Function:
+    """The polynomial that stays within 1 from ``cut`` to ``top``, and rises fastest below."""
+    middle, half = (top + cut) / 2, (top - cut) / 2
+    doubled = (middle * sparse.eye_array(len(order), format="csr") - matrix) * (2 / half)
+    (spare,) = empty_blocks(1, len(order))
+
+    def apply(block: ndarray) -> None:
+        term, before = block, spare
+        before[:] = 0
+        for step in range(degree):
+            recur(doubled.indptr, doubled.indices, doubled.data, term, before)
+            term, before = before, term
+            if step == 0:
+                term /= 2
+        block[:] = term
+
+    def frequencies(gains: ndarray) -> ndarray:
+        beyond = np.cosh(np.arccosh(gains.clip(min=1)) / degree)
+        return middle - half * (gains if degree == 1 else beyond)
+
+    return _Function(order, top, apply, frequencies)
+
+
+def _fitted_polynomial(matrix: sparse.csr_array, count: int, top: float) -> _Function:
+    """Lowers the cut for as long as short searches prove that the wanted frequencies lie below."""
+    order, last = local_order(matrix), count + count // 4 + 4
+    matrix, cut, degree = submatrix(matrix, order), top / 2, 1
+    while True:
+        function = _polynomial(matrix, order, cut, max(top, 2 * cut), degree)
+        search = Lanczos(function.apply, len(order), LANES, last // LANES + 4)
+        search.grow(last + 2 * LANES)
+        bound = 1.02 * function.frequencies(search.ritz_pairs()[0])[last]
+        if bound <= 0:
+            raise indefinite()
+        is_settled, cut = degree > 1 and bound > cut / 3, bound
+        degree = math.ceil(math.acosh(_GAIN_AT_ZERO) / 2 * max(2, top / cut) ** 0.5)
+        if degree > _MAX_DEGREE:
+            raise NoConvergenceError
+        if is_settled:
+            return _polynomial(matrix, order, cut, max(top, 2 * cut), degree)
+
+
+def _best_function(matrix: sparse.csr_array, null: ndarray, count: int) -> _Function:
+    diagonal, top = matrix.diagonal(), abs(matrix).sum(axis=1).max()
+    typical = math.exp(np.average(np.log(diagonal.clip(min=1e-300)), weights=null**2))
+    # Below the last wanted frequency even on a path, where that is lowest.
+    shift = typical * (count / len(null)) ** 2 / 4
+    factor = Factor.of(matrix, shift, _WORK_PER_ENTRY * matrix.nnz * (top / typical) ** 0.5)
+    if factor is None:
+        return _fitted_polynomial(matrix, count, top)
+    return _Function(factor.order, top, factor.solve, lambda x: 1 / x.clip(min=1e-300) - shift)
+
+
+def _search(
+    function: _Function, count: int, width: int, signal: ndarray | None = None
+) -> tuple[ndarray, ndarray]:
+    nodes = len(function.order)
+    usual = max(2 * width, int(2 * count + 19 * count**0.5) + 4 * LANES)
+    # On a small graph a check costs more than a step, so the first one had better pass.
+    checks_are_cheap = usual**2 < 2 * nodes
+    dimension = min(3 * usual // 4 if checks_are_cheap else usual, nodes - width - 3 * LANES)
+    most = min(_MAX_BASIS_VALUES // nodes, max(8 * count + 100 * LANES, 40 * width))
+    search = Lanczos(function.apply, nodes, width, 3 * usual // 2 // LANES, signal)
+    while dimension <= most:
+        search.grow(dimension)
+        gains, mixtures, residuals = search.ritz_pairs()
+        values = function.frequencies(gains).clip(min=0)
+        near = torch.from_numpy(values.clip(max=2 * values[count - 1] + 1e-300))
+        wanted = int((first_of_group(near) < count).sum())
+        errors = np.linalg.norm(residuals[:, :wanted], axis=0)
+        if (errors <= _RESIDUAL * gains[:wanted]).all():
+            if (
+                function.frequencies(gains[:1])[0]
+                < -1e-6 * values[count - 1] - 1e-12 * function.top
+            ):
+                raise indefinite()
+            # One more application of the function costs nothing, and removes rough errors.
+            coordinates = np.vstack([mixtures[:, :wanted], residuals[:, :wanted] / gains[:wanted]])
+            return values[:wanted], search.vectors(coordinates)
+        dimension = search.dimension + (1 if checks_are_cheap else dimension // 12)
+    raise NoConvergenceError
+
+
+def lowest_eigenpairs(
+    matrix: sparse.csr_array, null: ndarray, count: int, signal: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """See :func:`component_spectra`. ``null`` is an eigenvector of frequency zero."""
+    function = _best_function(matrix, null, count)
+    values, vectors = _search(function, count, LANES)
+    if (values[LANES - 1 :] <= values[: 1 - LANES] * (1 + _CROWDED)).any():
+        # More copies may hide. Of an eigenspace that is wider still, this finds the signal's share.
+        start = None if signal is None else signal.numpy()[function.order]
+        values, vectors = _search(function, count, count + 2, start)
+    values[0], place = 0, np.empty_like(function.order)
+    place[function.order] = np.arange(len(place))
+    return torch.from_numpy(values), torch.from_numpy(vectors.take(place, axis=0))
