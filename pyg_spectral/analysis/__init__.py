@@ -13,6 +13,7 @@ from pyg_spectral.analysis.probes import probe
 from pyg_spectral.analysis.report import analyze
 from pyg_spectral.analysis.segmentation import compare_segmentation
 from pyg_spectral.analysis.spectrum import save_spectrum, spectrum
+from pyg_spectral.analysis.surface import surface_spectrum
 
 __all__ = [
     "analyze",
@@ -31,5 +32,6 @@ __all__ = [
     "save_spectrum",
     "spectrum",
     "spread_over_classes",
+    "surface_spectrum",
     "training_curves",
 ]

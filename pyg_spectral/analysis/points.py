@@ -31,13 +31,29 @@ def project(pos: Any, up: str, azimuth: float, elevation: float) -> np.ndarray:
     return pos @ (np.array(about_right) @ about_up @ TO_Y_UP[up]).T
 
 
-def _brightness(view: np.ndarray) -> np.ndarray:
-    """Lights the plane through each point's neighbours, and dims what is far away."""
-    near = view[KDTree(view).query(view, range(1, min(12, len(view)) + 1))[1]]
-    near = near - near.mean(axis=1, keepdims=True)
-    normals = np.linalg.eigh(near.swapaxes(1, 2) @ near)[1][:, :, 0]
+def lit(view: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Lights planes with these normals, and dims what is far away."""
     closeness = (view[:, 2] - view[:, 2].min()) / (np.ptp(view[:, 2]) or 1)
     return 0.6 + 0.27 * np.abs(normals @ _LIGHT) + 0.13 * closeness
+
+
+def _brightness(view: np.ndarray) -> np.ndarray:
+    """Lights the plane through each point's neighbours."""
+    near = view[KDTree(view).query(view, range(1, min(12, len(view)) + 1))[1]]
+    near = near - near.mean(axis=1, keepdims=True)
+    return lit(view, np.linalg.eigh(near.swapaxes(1, 2) @ near)[1][:, :, 0])
+
+
+def fit_axes(ax: Axes, outline: np.ndarray) -> np.ndarray:
+    """Hides the frame, and fits projected points in. Returns the room in typographic points."""
+    low, high = outline[:, :2].min(axis=0), outline[:, :2].max(axis=0)
+    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    room = np.array([box.width, box.height]) * 72 / ax.figure.dpi
+    unit = 1.08 * ((high - low) / room).max() or 1  # The length of a typographic point.
+    (left, bottom), (right, top) = (low + high + np.outer([-unit, unit], room)) / 2
+    ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
+    ax.set_axis_off()
+    return room
 
 
 def draw_points(
@@ -68,13 +84,7 @@ def draw_points(
     if len(view) == 0:
         raise ValueError("There are no points to draw")
     outline = view if fit is None else project(fit, up, azimuth, elevation)
-    low, high = outline[:, :2].min(axis=0), outline[:, :2].max(axis=0)
-    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
-    room = np.array([box.width, box.height]) * 72 / ax.figure.dpi
-    unit = 1.08 * ((high - low) / room).max() or 1  # The length of a typographic point.
-    (left, bottom), (right, top) = (low + high + np.outer([-unit, unit], room)) / 2
-    ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
-    ax.set_axis_off()
+    room = fit_axes(ax, outline)
 
     colors = to_rgba_array(as_array(color) if isinstance(color, Tensor) else color)
     if len(colors) not in (1, len(view)):

@@ -1,7 +1,7 @@
 """A cloud's spectrum, its bands and its band-rejected reconstructions in one figure."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -19,16 +19,14 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_spectral.analysis.drawing import INK, MUTED
+from pyg_spectral.analysis.frames import even_points, guess_up, spaced_frames, without_strays
 from pyg_spectral.analysis.points import as_array, draw_points, project
-from pyg_spectral.arguments import check_counts
-from pyg_spectral.io import atomic_path, sample_mesh
-from pyg_spectral.ops.batching import Frames, check_points
-from pyg_spectral.spectral import band_split, point_graph
-from pyg_spectral.spectral.bands import check_cuts
+from pyg_spectral.analysis.surface import surface_spectrum
+from pyg_spectral.arguments import check_choice, check_counts
+from pyg_spectral.io import check_output, output_path
+from pyg_spectral.spectral.bands import bands_of, check_cuts
 from pyg_spectral.spectral.eigen import component_spectra
-from pyg_spectral.spectral.laplacian import adjacency_matrix, laplacian_matrix
-from pyg_spectral.transforms import FarthestPoints, RandomPoints
-from pyg_spectral.transforms.base import frame_rows
+from pyg_spectral.spectral.graph import neighbor_graph
 
 FIGURE_SUFFIXES = ".png", ".jpg", ".jpeg", ".pdf", ".svg", ".gif"
 
@@ -63,67 +61,20 @@ class _Frame(NamedTuple):
     pieces: int
 
 
-def _guess_up(pos: Tensor, is_video: bool) -> str:
-    """Depth cameras see positive z with y down, and scans of places are flat in z."""
-    low, high = pos.aminmax(dim=0)
-    if is_video and low[2] > 0:
-        return "-y"
-    return "z" if (high - low)[2] < 0.5 * (high - low)[:2].min() else "y"
-
-
-def _frames(data: Data, count: int) -> list[tuple[int, Data]]:
-    """Up to ``count`` evenly spaced frames with their numbers. One alone is the middle one."""
-    pos = check_points(data.pos, dimensions=3).detach().cpu()
-    if len(pos) == 0 or ("batch" in data and data.batch.max() > 0):
-        raise ValueError("A spectrum needs one cloud or video that has points")
-    time = data.time.cpu() if "time" in data else None
-    members = frame_rows(Frames.of(pos, time=time))
-    count = min(count, len(members))
-    frames = []
-    for i in range(count):
-        rows = members[(2 * i + 1) * len(members) // (2 * count)]
-        frame = Data(pos=pos[rows])
-        if "face" in data:
-            place = torch.full((len(pos),), -1).index_put((rows,), torch.arange(len(rows)))
-            face = place[data.face.cpu()]
-            face = face[:, (face >= 0).all(dim=0)]
-            frame.face = face if face.numel() else None
-        frames.append((0 if time is None else int(time[rows[0]]), frame))
-    return frames
-
-
-def _even_points(frame: Data, count: int, seed: int) -> Tensor:
-    if "face" in frame:
-        frame = sample_mesh(frame, 4 * count, seed)
-    if len(frame.pos) > count:
-        # A random sample of a scan is as uneven as the scan, and its graph falls apart.
-        frame = FarthestPoints(count)(RandomPoints(16 * count, seed=seed)(frame))
-    return frame.pos.double()
-
-
 def _analyze(number: int, pos: Tensor, k: int, cuts: Sequence[int]) -> _Frame:
     centre = pos.mean(dim=0)
     signal, count = pos - centre, max(_MIN_FREQUENCIES, 3 * max(cuts, default=0) // 2)
-    laplacian = laplacian_matrix(adjacency_matrix(point_graph(pos, k=k), None, len(pos)), None)
-    energy, pieces = signal.new_zeros(count), 0
-    for nodes, values, vectors in component_spectra(
-        laplacian, np.ones(len(pos)), count
-    ):  # The largest comes last.
+    graph = neighbor_graph(pos, None, k, None, None)
+    energy, pieces, signal = signal.new_zeros(count), 0, graph.to_nodes(signal)
+    for nodes, values, vectors in component_spectra(*graph.laplacian(), count):  # Largest last.
         own = (vectors[:, :, :count].mT @ signal[nodes]).square().sum(dim=(0, 2))
         energy[: len(own)] += own
         frequencies, pieces = values[-1, :count], pieces + len(nodes)
-    bands = band_split(pos, k=k, cuts=cuts)
+    bands = bands_of(graph, pos, cuts)
     in_band = torch.cat([bands[:, :1] - centre, bands[:, 1:]], dim=1).square().sum(dim=(0, 2))
     total = float(in_band.sum()) or 1.0
     energy = energy[: len(frequencies)]
     return _Frame(number, bands, frequencies, energy, total, in_band / total, pieces)
-
-
-def _without_strays(pos: Tensor) -> Tensor:
-    """Leaves out the far returns of a scan, which would shrink the view of all the rest."""
-    distance = (pos - pos.median(dim=0).values).norm(dim=1)
-    usual = distance.quantile(0.85)
-    return pos[distance <= 1.5 * usual] if distance.max() > 2.2 * usual else pos
 
 
 class _Sheet:
@@ -132,7 +83,7 @@ class _Sheet:
     def __init__(self, frames: Sequence[_Frame], cuts: Sequence[int], up: str, is_video: bool):
         count = len(cuts) + 1
         self.up, self.is_video = up, is_video
-        self.fit = torch.cat([_without_strays(frame.bands.sum(dim=1)) for frame in frames])
+        self.fit = torch.cat([without_strays(frame.bands.sum(dim=1)) for frame in frames])
         self.elevation = 40.0 if up.endswith("z") else 12.0
         places = np.linspace(0, 2, count)
         self.colors = np.stack([np.interp(places, range(3), c) for c in _BAND_COLORS.T], axis=1)
@@ -241,9 +192,9 @@ def _prepare(
     if max_points is None:
         max_points = _VIDEO_POINTS if is_video else _CLOUD_POINTS
     check_counts(k=k, max_points=max_points, max_frames=max_frames)
-    chosen = _frames(data, max_frames)
-    up = _guess_up(data.pos.float(), is_video) if up is None else up
-    frames = [_analyze(i, _even_points(frame, max_points, seed), k, cuts) for i, frame in chosen]
+    chosen = spaced_frames(data, max_frames)
+    up = guess_up(data) if up is None else up
+    frames = [_analyze(i, even_points(frame, max_points, seed), k, cuts) for i, frame in chosen]
     return _Sheet(frames, cuts, up, is_video), frames
 
 
@@ -262,12 +213,20 @@ def spectrum(
         k (int): Neighbours of each point, itself included. (default: :obj:`10`)
         cuts (Sequence[int]): The first frequency of each band after the lowest.
             (default: :obj:`(6, 10)`)
-        up (str, optional): The axis that points up; see :func:`draw_points`. By default
-            :obj:`"-y"` for a video in front of a camera, :obj:`"z"` for a cloud that is flat in
-            z, and otherwise :obj:`"y"`.
+        up (str, optional): The axis that points up; see :func:`draw_points`. By default the
+            file's own, or :obj:`"-y"` for a video in front of a camera, :obj:`"z"` for a cloud
+            that is flat in z, and otherwise :obj:`"y"`.
         max_points (int, optional): Meshes and larger frames are sampled evenly to this many
             points. (default: 4,096, or 1,024 for a video)
         seed (int): Chooses that sample. (default: :obj:`0`)
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from pyg_spectral.analysis import spectrum
+        >>> shares = spectrum(Data(pos=torch.rand(200, 3))).shares
+        >>> len(shares), int(shares.argmax())  # The low band holds most of the energy.
+        (3, 0)
     """
     sheet, (frame,) = _prepare(data, k, cuts, up, max_points, seed, max_frames=1)
     sheet.draw(frame)
@@ -283,24 +242,45 @@ def save_spectrum(
     max_points: int | None = None,
     seed: int = 0,
     max_frames: int = 16,
+    *,
+    graph: str = "knn",
+    source: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
 ) -> Path:
     r"""Writes the figure of :func:`spectrum`, whose arguments it takes, and returns the path.
 
     Args:
-        out (str or Path): A PNG, JPEG, PDF or SVG file, or a GIF, which animates a video. It is
-            replaced only once the new one is whole.
+        out (str or Path): A PNG, JPEG, PDF or SVG file, or a GIF, which animates a video's bands.
         max_frames (int): A longer video is animated by this many evenly spaced frames.
             (default: :obj:`16`)
+        graph (str): :obj:`"knn"`, or :obj:`"surface"` for the figure of :func:`surface_spectrum`.
+            (default: :obj:`"knn"`)
+        source (str or Path, optional): The file that :obj:`data` came from. (default: :obj:`None`)
+        overwrite (bool): Replace any file at :obj:`out`, and not only an unchanged figure of the
+            same source; see :func:`~pyg_spectral.io.output_path`. (default: :obj:`False`)
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from pyg_spectral.analysis import save_spectrum
+        >>> save_spectrum(Data(pos=torch.rand(100, 3)), "bands.png").is_file()
+        True
     """
-    out = Path(out)
+    out, sources = Path(out), () if source is None else source
     if (suffix := out.suffix.lower()) not in FIGURE_SUFFIXES:
         raise ValueError(f"{out}: a figure's name must end in one of {' '.join(FIGURE_SUFFIXES)}")
-    if suffix == ".gif":
+    check_choice("graph", graph, ("knn", "surface"))
+    if graph == "surface" and (suffix == ".gif" or (k, tuple(cuts)) != (10, (6, 10))):
+        raise ValueError("A surface's figure has no bands, so it takes no 'k', 'cuts' or GIF")
+    check_output(out, source=sources, overwrite=overwrite)
+    write: Callable[[Path], None]
+    if graph == "surface":
+        write = partial(surface_spectrum(data, up, max_points, seed).figure.savefig, dpi=150)
+    elif suffix == ".gif":
         sheet, frames = _prepare(data, k, cuts, up, max_points, seed, max_frames)
-        with atomic_path(out) as path:
-            sheet.animate(frames, path)
+        write = partial(sheet.animate, frames)
     else:
-        figure = spectrum(data, k, cuts, up, max_points, seed).figure
-        with atomic_path(out) as path:
-            figure.savefig(path, dpi=150)
+        write = partial(spectrum(data, k, cuts, up, max_points, seed).figure.savefig, dpi=150)
+    with output_path(out, source=sources, overwrite=overwrite) as path:
+        write(path)
     return out

@@ -1,7 +1,7 @@
 """The commands ``spectrum`` and ``analyze``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -14,6 +14,10 @@ def spectrum(
     path: Path,
     out: Annotated[Path, Option(metavar="FIGURE", help="Such as bands.png or bands.gif.")],
     overwrite: options.Overwrite = False,
+    graph: Annotated[
+        Literal["knn", "surface"],
+        Option(help="Draw the neighbour graph's bands, or the surface's eigenfunctions."),
+    ] = "knn",
     k: Annotated[int, Option(help="Neighbours in the graph.")] = 10,
     cuts: Annotated[
         list[int] | None, Option(metavar="N...", help="Where the bands start. [default: 6 10]")
@@ -23,13 +27,14 @@ def spectrum(
     intrinsics: options.Intrinsics = None,
     depth_scale: options.DepthScale = None,
 ) -> None:
-    """Draw a cloud's or a video's spectrum and bands."""
+    """Draw a spectrum, with its bands or with a surface's eigenfunctions and signatures."""
     from pyg_spectral.analysis.spectrum import save_spectrum
     from pyg_spectral.io import check_output, read
 
     check_output(out, source=path, overwrite=overwrite)
     data = read(path, **options.read_options(columns, intrinsics, depth_scale))
-    print(f"Wrote {save_spectrum(data, out, k=k, cuts=cuts or (6, 10), up=up)}")
+    save_spectrum(data, out, k, cuts or (6, 10), up, graph=graph, source=path, overwrite=overwrite)
+    print(f"Wrote {out}")
 
 
 def analyze(

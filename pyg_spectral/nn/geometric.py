@@ -15,7 +15,7 @@ from pyg_spectral.ops.clouds import Clouds
 from pyg_spectral.ops.graph import Neighborhoods, edge_list, sparse_pattern
 from pyg_spectral.ops.neighbors import own_table
 from pyg_spectral.ops.order import invert, order_within
-from pyg_spectral.spectral.fourier import check_graphs_apart
+from pyg_spectral.spectral.graph import check_graphs_apart
 
 DISTANCE_FLOOR = 1e-6
 

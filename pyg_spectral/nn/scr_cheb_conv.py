@@ -13,7 +13,7 @@ from pyg_spectral.ops.capture import exportable, indices, unknown_size
 from pyg_spectral.ops.clouds import Clouds
 from pyg_spectral.ops.dispatch import precise
 from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum
-from pyg_spectral.spectral.chebyshev import chebyshev_terms
+from pyg_spectral.spectral.polynomials import chebyshev_terms
 
 
 def _group_shapes(source: Tensor, target: Tensor, ptr: Tensor) -> list[Tensor]:

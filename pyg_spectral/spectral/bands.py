@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pyg_spectral.ops.batching import check_points
+from pyg_spectral.ops.capture import uncompiled, untransformed
 from pyg_spectral.ops.order import invert
 from pyg_spectral.spectral.eigen import component_spectra
 from pyg_spectral.spectral.graph import Graph, given_graph, neighbor_edges, neighbor_graph
@@ -62,7 +63,7 @@ def bands_of(graph: Graph, x: Tensor, cuts: Sequence[int]) -> Tensor:
     return by_component.with_rest(torch.cat(parts).unflatten(1, (len(cuts), -1)), x)
 
 
-@torch.compiler.disable
+@uncompiled
 def band_split(
     pos: Tensor,
     batch: Tensor | None = None,
@@ -112,8 +113,24 @@ def band_split(
     given = pos if x is None else check_points(x, "x")
     if given.size(0) != pos.size(0):
         raise ValueError(f"'x' has {given.size(0)} rows and 'pos' has {pos.size(0)}")
-    if edge_index is not None:
-        return bands_of(given_graph(edge_index, edge_weight, mass, batch, len(pos)), given, cuts)
-    if edge_weight is not None or mass is not None:
+    if edge_index is None and (edge_weight is not None or mass is not None):
         raise ValueError("'edge_weight' and 'mass' belong to a graph: give its 'edge_index' too")
-    return bands_of(neighbor_graph(pos, batch, k, time, x), given, cuts)
+    arguments = pos, batch, k, cuts, time, x, edge_index, edge_weight, mass
+    return untransformed(_split, given, *arguments)
+
+
+def _split(
+    signal: Tensor,
+    pos: Tensor,
+    batch: Tensor | None,
+    k: int,
+    cuts: Sequence[int],
+    time: Tensor | None,
+    x: Tensor | None,
+    edge_index: Any,
+    edge_weight: Tensor | None,
+    mass: Tensor | None,
+) -> Tensor:
+    if edge_index is None:
+        return bands_of(neighbor_graph(pos, batch, k, time, x), signal, cuts)
+    return bands_of(given_graph(edge_index, edge_weight, mass, batch, len(pos)), signal, cuts)

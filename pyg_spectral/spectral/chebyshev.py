@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pyg_spectral.arguments import check_choice
 from pyg_spectral.ops.batching import batch_to_ptr, ptr_to_batch
+from pyg_spectral.ops.capture import transforming, uncompiled
 from pyg_spectral.ops.dispatch import precise
 from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum
 from pyg_spectral.ops.segment import segment_max
@@ -21,7 +22,6 @@ from pyg_spectral.spectral.laplacian import (
     weighted_edges,
 )
 from pyg_spectral.spectral.polynomials import Response, chebyshev_sums, expansion
-from pyg_spectral.spectral.polynomials import chebyshev_terms as chebyshev_terms
 from pyg_spectral.spectral.resolvent import Resolvent
 
 # Beyond this order, float32's rounding of the operator shows in the result.
@@ -30,7 +30,9 @@ _FLOAT32_ORDER = 64
 
 def _links(edges: Tensor, weight: Tensor | None, nodes: int, signed: bool) -> tuple[Tensor, Tensor]:
     """The entries of :func:`adjacency_matrix` without its diagonal, with their gradients."""
-    if weight is None or not weight.requires_grad:
+    if transforming() and weight is None:
+        weight = torch.ones(edges.size(1))
+    if weight is None or not (weight.requires_grad or transforming()):
         links, values = entries_of(adjacency_matrix(edges, weight, nodes, signed))
     else:
         (source, target), weight = edges.cpu(), weight.cpu().double()
@@ -57,7 +59,7 @@ def _given_bounds(lambda_max: float | Tensor, natural: Tensor, has_edges: Tensor
     return torch.where(usable, bounds, natural)
 
 
-@torch.compiler.disable
+@uncompiled
 def chebyshev_filter(
     x: Tensor,
     edge_index: Any,

@@ -1,6 +1,6 @@
 """Sparse Cholesky factors, for solves with many right-hand sides."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy import ndarray
@@ -23,7 +23,13 @@ def local_order(matrix: sparse.csr_array) -> ndarray:
     return reverse_cuthill_mckee(matrix, symmetric_mode=True)
 
 
-class Factor(NamedTuple):
+def _pattern(matrix: sparse.csr_array) -> tuple[ndarray, ndarray]:
+    """SciPy's index types vary, and each would be compiled anew."""
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
+
+
+@dataclass(frozen=True)
+class Factor:
     """The factor of a symmetric matrix whose rows and columns have been put in ``order``."""
 
     order: ndarray
@@ -39,11 +45,11 @@ class Factor(NamedTuple):
         )
         order, starts = np.arange(size, dtype=np.int32), np.zeros(size + 1, bool)
         widest = int(min(_MAX_FRONT, max_work ** (1 / 3)))
-        dissect(1, 0, matrix.indptr, matrix.indices, widest, order, starts)
+        dissect(1, 0, *_pattern(matrix), widest, order, starts)
         if not starts[-1]:
             return None
         matrix = submatrix(matrix, order)
-        pattern, columns = (matrix.indptr, matrix.indices), np.flatnonzero(starts)
+        pattern, columns = _pattern(matrix), np.flatnonzero(starts)
         own, front_of = np.diff(columns), starts[:-1].cumsum(dtype=np.int32) - 1
         later = np.zeros_like(own)
         trace_fronts(1, 0, *pattern, front_of, later, np.empty(0, np.int32))

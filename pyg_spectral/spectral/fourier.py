@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_geometric.utils.num_nodes import maybe_num_nodes
 
 from pyg_spectral.ops.batching import Padding, batch_to_ptr, equal_size_groups
+from pyg_spectral.ops.capture import uncompiled, untransformed
 from pyg_spectral.ops.cpu.bases import small_bases
 from pyg_spectral.ops.cpu.eigh import MAX_SIZE
 from pyg_spectral.ops.dispatch import precise, reference_only
@@ -22,7 +23,6 @@ from pyg_spectral.spectral.eigen import (
     settle,
 )
 from pyg_spectral.spectral.graph import Graph, given_graph
-from pyg_spectral.spectral.graph import check_graphs_apart as check_graphs_apart
 from pyg_spectral.spectral.laplacian import checked_mass, entries_of, weighted_edges
 
 
@@ -129,7 +129,7 @@ def basis_of(
     return basis
 
 
-@torch.compiler.disable
+@uncompiled
 def fourier_basis(
     edge_index: Any,
     edge_weight: Tensor | None = None,
@@ -178,10 +178,19 @@ def fourier_basis(
         num_nodes = maybe_num_nodes(edge_index) if per_node is None else per_node.size(0)
     edges, edge_weight = weighted_edges(edge_index, edge_weight, num_nodes)
     order = None if pos is None else canonical_order(pos, batch)
-    graph = given_graph(edges, edge_weight, mass, batch, num_nodes, order)
     example = next((x for x in (edge_weight, mass, pos) if x is not None), None)
     dtype = dtype or (torch.float32 if example is None else precise(example[:0]).dtype)
-    return basis_of(graph, k, normalization, edges.new_empty(0, dtype=dtype))
+
+    def solve(like: Tensor, *graph: Any) -> tuple:
+        found = basis_of(given_graph(*graph), k, normalization, like)
+        return *found, found.mass
+
+    constants = (x if x is None else x.detach() for x in (edge_weight, mass))
+    like = edges.new_empty(0, dtype=dtype)
+    *pairs, mass = untransformed(solve, like, edges, *constants, batch, num_nodes, order)
+    basis = FourierBasis(*pairs)
+    basis.mass = mass
+    return basis
 
 
 def _padded(basis: FourierBasis | Tensor, batch: Tensor | None) -> tuple[Tensor, Padding]:

@@ -27,7 +27,8 @@ _RESIDUAL = 2e-8
 # Eigenvalues this close may look like one to the search.
 _CROWDED = 1e-5
 # Beyond this many operations for each entry of the matrix, the polynomial is faster than a factor.
-_WORK_PER_ENTRY = 1e5
+_WORK_PER_ENTRY = 4e4
+_MAX_SHIFTS = 4
 _GAIN_AT_ZERO = 30
 _MAX_DEGREE = 2000
 _MAX_BASIS_VALUES = 1 << 30
@@ -93,14 +94,37 @@ def _fitted_polynomial(matrix: sparse.csr_array, count: int, top: float) -> _Fun
             return _polynomial(matrix, order, cut, max(top, 2 * cut), degree)
 
 
+def _typical_frequency(matrix: sparse.csr_array, null: ndarray) -> float:
+    """That of a node of average mass whose edges are of the weaker kind."""
+    rows = np.arange(0, len(null), 1 + len(null) // 4096)
+    sample = matrix[rows].tocoo()
+    weights = abs(sample.data) * null[rows[sample.row]] * null[sample.col]
+    return 4 * float(np.quantile(weights[weights > 0], 0.3) / np.square(null).mean())
+
+
+def _frequencies_below(factor: Factor, shift: float, null: ndarray) -> float:
+    """Estimates the sum of shift / (frequency + shift) over all frequencies but zero."""
+    probes, null = np.random.default_rng(0).random((len(null), LANES)), null[factor.order]
+    probes -= 0.5
+    images = probes.copy()
+    factor.solve(images)
+    at_zero = np.einsum("n,nc->c", null, probes) * np.einsum("n,nc->c", null, images)
+    total = np.einsum("nc,nc->", probes, images) - at_zero.sum() / np.square(null).sum()
+    return max(12 * shift * total / LANES, 1e-12)
+
+
 def _best_function(matrix: sparse.csr_array, null: ndarray, count: int) -> _Function:
-    diagonal, top = matrix.diagonal(), abs(matrix).sum(axis=1).max()
-    typical = math.exp(np.average(np.log(diagonal.clip(min=1e-300)), weights=null**2))
-    # Below the last wanted frequency even on a path, where that is lowest.
-    shift = typical * (count / len(null)) ** 2 / 4
-    factor = Factor.of(matrix, shift, _WORK_PER_ENTRY * matrix.nnz * (top / typical) ** 0.5)
-    if factor is None:
-        return _fitted_polynomial(matrix, count, top)
+    top, typical = abs(matrix).sum(axis=1).max(), _typical_frequency(matrix, null)
+    max_work = _WORK_PER_ENTRY * matrix.nnz * (1 + top / typical) ** 0.5
+    shift, below = typical * count / len(null) ** 1.5, 1.0
+    # Too large a shift crowds the wanted frequencies, and under too small a one zero drowns them.
+    for _ in range(_MAX_SHIFTS):
+        shift /= below
+        if (factor := Factor.of(matrix, shift, max_work)) is None:
+            return _fitted_polynomial(matrix, count, top)
+        if 1e-4 < (below := _frequencies_below(factor, shift, null)) < count + 1:
+            break
+    assert factor is not None
     return _Function(factor.order, top, factor.solve, lambda x: 1 / x.clip(min=1e-300) - shift)
 
 

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor
 
+from pyg_spectral.ops.capture import untransformed
 from pyg_spectral.ops.cpu.simd import LANES
 from pyg_spectral.ops.order import invert
 from pyg_spectral.spectral.cholesky import Factor
@@ -46,6 +47,12 @@ def _where_they_change(responses: Sequence[Response], bounds: Tensor) -> Tensor:
     return frequencies.gather(1, middle)
 
 
+def _factor(links: Tensor, weight: Tensor, mass: Tensor) -> Factor | None:
+    adjacency = sparse.csr_array((weight.numpy(), links.numpy()), (len(mass), len(mass)))
+    divide_by_mass(matrix := laplacian_matrix(adjacency, None), mass.numpy())
+    return Factor.of(matrix, 1.0, _WORK_PER_ENTRY * (matrix.nnz + 1))
+
+
 class Resolvent(NamedTuple):
     """Applies ``(I + Laplacian / shift)⁻¹``, turned and stretched so that it spans -1 to 1."""
 
@@ -64,10 +71,8 @@ class Resolvent(NamedTuple):
         bounds: Tensor,
         responses: Sequence[Response],
     ) -> "Resolvent | None":
-        shifts, shape = _where_they_change(responses, bounds), (len(mass), len(mass))
-        matrix = laplacian_matrix(sparse.csr_array((weight.numpy(), links.numpy()), shape), None)
-        divide_by_mass(matrix, (mass * shifts[graph_of, 0]).numpy())
-        if (factor := Factor.of(matrix, 1.0, _WORK_PER_ENTRY * (matrix.nnz + 1))) is None:
+        shifts = _where_they_change(responses, bounds)
+        if (factor := untransformed(_factor, links, weight, mass * shifts[graph_of, 0])) is None:
             return None
         spans = bounds[:, None] / (bounds[:, None] + shifts)
         return Resolvent(factor, mass.sqrt()[:, None], shifts, spans, graph_of)

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import torch
+from numpy import ndarray
+from scipy import sparse
 from torch import Tensor
 
 from pyg_spectral.spectral.eigen import component_spectra
@@ -37,26 +40,37 @@ def wave_weights(scales: int) -> LogWeights:
     return log_weights
 
 
-def signature(graph: Graph, count: int, log_weights: LogWeights, normalize: bool) -> Tensor:
-    """``[nodes, scales]``, from the lowest ``count`` frequencies of each component.
+class PieceSpectra:
+    """The lowest frequencies of each connected component of one of the graphs.
 
-    Normalised, each column has a mean of 1 over each component.
+    ``pieces`` holds the nodes ``[b, n]``, frequencies ``[b, m]``, eigenfunctions ``[b, n, m]`` and
+    areas ``[b]`` of components of one size after another. ``main`` is the largest's frequencies.
     """
-    laplacian, null = graph.laplacian()
-    mass = torch.from_numpy(null).square()
-    out = mass.new_empty(graph.size, log_weights(mass.new_ones(1, 1, 1), 1, 1).size(2))
-    for start, stop in graph.ptr.unique().unfold(0, 2, 1).tolist() if graph.size else ():
-        own = slice(start, stop)
-        spectra, main, largest = [], mass.new_ones(2), 0.0
-        for nodes, values, vectors in component_spectra(laplacian[own, own], null[own], count):
-            values[:, 0] = 0
-            areas = mass[start + nodes].sum(dim=1)
+
+    def __init__(self, laplacian: sparse.csr_array, null: ndarray, count: int) -> None:
+        self.size, self.pieces = len(null), []
+        self.main, largest, root = torch.zeros(1, dtype=torch.float64), 0.0, torch.from_numpy(null)
+        for nodes, values, vectors in component_spectra(laplacian, null, count):
+            values[:, 0], areas = 0, root[nodes].square().sum(dim=1)
             if values.size(1) > 1 and areas.max() > largest:
-                main, largest = values[areas.argmax(), :count], float(areas.max())
-            spectra.append((start + nodes, values, vectors, areas))
-        high = float(main[-1])
-        for nodes, values, vectors, areas in spectra:
-            weights = log_weights(values[:, :, None], max(float(main[1]), 1e-12 * high), high)
+                self.main, largest = values[areas.argmax(), :count], float(areas.max())
+            self.pieces.append((nodes, values, vectors / root[nodes][:, :, None], areas))
+
+    def signature(self, log_weights: LogWeights, normalize: bool = True) -> Tensor:
+        """``[nodes, scales]``. Normalised, each column has a mean of 1 over each component."""
+        high = float(self.main[-1]) or 1.0
+        low = max(float(self.main[1]), 1e-12 * high) if len(self.main) > 1 else high
+        scales = log_weights(self.main[None, :, None], low, high).size(2)
+        out = self.main.new_empty(self.size, scales)
+        for nodes, values, functions, areas in self.pieces:
+            weights = log_weights(values[:, :, None], low, high)
             weights = weights.softmax(dim=1) * areas[:, None, None] if normalize else weights.exp()
-            out[nodes] = vectors.square() @ weights / mass[nodes][:, :, None]
-    return out
+            out[nodes] = functions.square() @ weights
+        return out
+
+
+def signature(graph: Graph, count: int, log_weights: LogWeights, normalize: bool) -> Tensor:
+    laplacian, null = graph.laplacian()
+    graphs = [slice(*ends) for ends in pairwise(graph.ptr.tolist())]
+    spectra = (PieceSpectra(laplacian[own, own], null[own], count) for own in graphs)
+    return torch.cat([own.signature(log_weights, normalize) for own in spectra])

@@ -10,6 +10,7 @@ from scipy import sparse
 from torch import Tensor
 
 from pyg_spectral.ops.batching import Frames, check_points, counts_to_ptr, ptr_to_batch
+from pyg_spectral.ops.capture import uncompiled, untransformed
 from pyg_spectral.ops.cpu.sort import lexsort
 from pyg_spectral.ops.cpu.voronoi import measure_cells
 from pyg_spectral.ops.neighbors import neighbor_table
@@ -24,7 +25,7 @@ _ROWS_AT_ONCE = 1 << 22
 _THINNEST = 1e-5
 # A point that is on no part of the surface gets this share of the nearest one's mass.
 _UNUSED_SHARE = 1e-6
-# A second point at a node follows the first up to this many times the node's own frequency.
+# The weight that ties points at one node together. An ordinary edge has about 1.
 _TIE = 1e5
 
 
@@ -145,7 +146,7 @@ def surface_graph(
     return Graph(adjacency, ptr, node, torch.from_numpy(mass), share / node.bincount(share)[node])
 
 
-@torch.compiler.disable
+@uncompiled
 def laplace_beltrami(
     pos: Tensor, face: Tensor | None = None, batch: Tensor | None = None
 ) -> LaplaceBeltrami:
@@ -173,7 +174,11 @@ def laplace_beltrami(
         >>> fourier_basis(edges, weights, k=6, mass=mass).values.round()  # l (l + 1)
         tensor([[0., 2., 2., 2., 6., 6.]])
     """
-    graph = surface_graph(pos, face, batch)
+    return LaplaceBeltrami(*untransformed(_on_points, check_points(pos).detach(), face, batch))
+
+
+def _on_points(like: Tensor, face: Tensor | None, batch: Tensor | None) -> tuple[Tensor, ...]:
+    graph = surface_graph(like, face, batch)
     assert graph.mass is not None and graph.share is not None
     (edges, weights), node, share = entries_of(graph.adjacency), graph.node, graph.share
     # Of the points at a node, the one that holds most of its mass gets its edges.
@@ -183,16 +188,12 @@ def laplace_beltrami(
     )
     first = by_share[rank]
     others = (first[node] != torch.arange(len(node))).nonzero()[:, 0]
-    degree = torch.from_numpy(graph.adjacency.sum(axis=1)).clamp(min=1)
     ties, stiffness = (
         torch.stack([others, first[node[others]]]),
-        _TIE * (degree[node] * share)[others],
+        _TIE * share[others],
     )
     edges = torch.cat([first[edges], ties, ties.flip(0)], dim=1)
-    like = check_points(pos)
     # A sliver's large weights nearly cancel, and their rounding must not tip the balance.
     weights = torch.where(weights < 0, weights * (1 - 2 * torch.finfo(like.dtype).eps), weights)
     values = torch.cat([weights, stiffness, stiffness]), graph.mass[node] * share
-    return LaplaceBeltrami(
-        edges.to(like.device), *(x.to(like.dtype).to(like.device) for x in values)
-    )
+    return edges.to(like.device), *(x.to(like.dtype).to(like.device) for x in values)

@@ -3,12 +3,14 @@ import pytest
 import torch
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from oracles import spectra
 from PIL import Image
 from scipy.spatial import KDTree
 from torch_geometric.data import Data
 
 from pyg_spectral.analysis.points import draw_points
 from pyg_spectral.analysis.spectrum import save_spectrum, spectrum
+from pyg_spectral.analysis.surface import surface_spectrum
 
 
 def eigenpairs(pos):
@@ -77,13 +79,43 @@ def test_a_failure_leaves_the_old_file(video, tmp_path, monkeypatch):
     (out := tmp_path / "figure.png").write_text("old")
     monkeypatch.setattr(Figure, "savefig", fail)
     with pytest.raises(OSError, match="full"):
-        save_spectrum(video, out)
+        save_spectrum(video, out, overwrite=True)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_only_an_unchanged_figure_of_the_same_source_is_replaced(video, tmp_path, monkeypatch):
+    monkeypatch.setattr(Figure, "savefig", lambda self, path, **options: path.write_text("new"))
+    first, second, out = (tmp_path / name for name in ("a.xyz", "b.xyz", "figure.png"))
+    first.write_text("a"), second.write_text("b")
+    for _ in range(2):
+        save_spectrum(video, out, source=first)
+    with pytest.raises(ValueError, match="overwrite"):
+        save_spectrum(video, out, source=second)
+    out.write_text("annotated")
+    with pytest.raises(ValueError, match="overwrite"):
+        save_spectrum(video, out, source=first)
+    assert out.read_text() == "annotated"
+
+
+def test_a_surfaces_figure_has_its_frequencies_also_in_pieces(tmp_path):
+    pos, face = spectra.sheet(8)
+    values = spectra.surface_pairs(*spectra.cotangent_operator(pos, face))[0]
+    pieces = Data(pos=torch.cat([pos, 3 + pos[face[:, 0]]]))
+    pieces.face = torch.cat([face, torch.tensor([[64], [65], [66]])], dim=1)
+    assert_allclose(surface_spectrum(pieces).frequencies, values, atol=1e-8)
+    assert save_spectrum(pieces, tmp_path / "mesh.png", graph="surface").stat().st_size > 0
+
+
+@pytest.mark.parametrize("points", [1, 30])
+def test_a_surfaces_figure_of_few_points(points):
+    assert len(surface_spectrum(Data(pos=torch.rand(points, 3))).frequencies) <= points
 
 
 def test_bad_input_is_refused(video, tmp_path):
     with pytest.raises(ValueError, match="must end in"):
         save_spectrum(video, tmp_path / "figure.txt")
+    with pytest.raises(ValueError, match="no bands"):
+        save_spectrum(video, tmp_path / "figure.png", k=5, graph="surface")
     with pytest.raises(ValueError, match="'up'"):
         spectrum(video, up="w")
     with pytest.raises(ValueError, match="'pos'"):

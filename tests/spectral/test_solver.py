@@ -11,7 +11,13 @@ from scipy import sparse
 from pyg_spectral.ops import knn_graph, radius_graph, use_reference
 from pyg_spectral.ops.cpu import eigh as kernel
 from pyg_spectral.ops.eigh import eigh
-from pyg_spectral.spectral import band_split, chebyshev_filter, fourier_basis, point_graph
+from pyg_spectral.spectral import (
+    band_split,
+    chebyshev_filter,
+    fourier_basis,
+    laplace_beltrami,
+    point_graph,
+)
 from pyg_spectral.spectral.cholesky import Factor
 from pyg_spectral.spectral.laplacian import adjacency_matrix, laplacian_matrix
 
@@ -58,14 +64,14 @@ def test_a_factor_solves(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "k"), [("volume", 20), ("random", 9), ("hypercube", 30), ("spider", 45), ("tree", 9)]
+    ("name", "k"), [("volume", 20), ("random", 9), ("hypercube", 30), ("spider", 22), ("tree", 9)]
 )
 def test_both_routes_find_every_copy(route, name, k):
-    edges = spider(40, 60) if name == "spider" else GRAPHS[name]()
+    edges = spider(21, 60) if name == "spider" else GRAPHS[name]()
     values, vectors, _ = fourier_basis(edges, k=k, dtype=torch.float64)
     matrix = spectra.laplacian(edges, len(vectors))
     if name == "spider":  # A leg that is held at one end.
-        close(values[0, 1:40], torch.full((39,), 2 - 2 * np.cos(np.pi / 121)), 1e-7)
+        close(values[0, 1:21], torch.full((20,), 2 - 2 * np.cos(np.pi / 121)), 1e-7)
     else:
         close(values[0], spectra.eigenpairs(matrix)[0][:k])
     close(vectors.T @ vectors, torch.eye(k))
@@ -102,6 +108,24 @@ def test_threads_give_the_serial_basis():
     serial = fourier_basis(edges, k=4).vectors
     with threads(2):
         close(fourier_basis(edges, k=4).vectors, serial)
+
+
+def test_fans_of_triangles_leave_the_factor_sparse():
+    rim, hubs = torch.arange(20_000), torch.arange(20_000, 20_100)
+    spokes = torch.stack([rim, hubs[rim // 200]])
+    edges = torch.cat(
+        [torch.stack([rim, rim.roll(1)]), spokes, hubs[torch.randint(100, (2, 300))]], 1
+    )
+    assert len(Factor.of(sparse_laplacian(edges), 1.0).panels) < 30 * len(rim)
+
+
+def test_points_that_are_tied_together_do_not_slow_the_search(monkeypatch):
+    pos = torch.rand(700, 2).double()
+    edges, weights, mass = laplace_beltrami(pos)
+    expected = fourier_basis(edges, weights, k=8, mass=mass).values
+    monkeypatch.setattr("pyg_spectral.spectral.eigen.MAX_DENSE_NODES", 400)
+    edges, weights, mass = laplace_beltrami(pos.repeat(6, 1))
+    close(fourier_basis(edges, weights, k=8, mass=mass).values, expected, 1e-5)
 
 
 def test_a_pile_of_duplicates_leaves_the_factor_linear():

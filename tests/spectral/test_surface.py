@@ -160,6 +160,23 @@ def test_samples_are_independent_of_their_batch_their_order_and_their_place():
     close(joint.vectors[64:164], alone.vectors[order], 1e-7)
 
 
+@pytest.mark.parametrize("name", ["bands", "basis", "filter", "surface filter"])
+def test_torch_func_gives_autograds_gradient(name):
+    def loss(pos):
+        edges, weights, mass = laplace_beltrami(pos)
+        surface = {"edge_weight": weights, "mass": mass}
+        out = {
+            "bands": lambda: band_split(pos)[:, 1],
+            "basis": lambda: gft(pos, fourier_basis(edges, k=4, **surface)),
+            "filter": lambda: chebyshev_filter(pos, edges, lambda f: (-f).exp()),
+            "surface filter": lambda: chebyshev_filter(pos, edges, lambda f: (-f).exp(), **surface),
+        }[name]()
+        return out.square().sum()
+
+    pos = spectra.sheet(6)[0].requires_grad_()
+    close(torch.func.grad(loss)(pos), torch.autograd.grad(loss(pos), pos)[0])
+
+
 def test_no_points():
     assert [x.numel() for x in laplace_beltrami(torch.zeros(0, 3))] == [0, 0, 0]
 

@@ -10,8 +10,9 @@ from numpy import ndarray
 from pyg_spectral.ops.cpu.runtime import Kernel, helper
 
 _LEAF = 16
+_LOPSIDED = 8
 _REMOVED = np.iinfo(np.int32).max
-# Good cuts need a depth of about log2(nodes). This ends the search on graphs that have none.
+# Good cuts need a depth of about log2(nodes). Beyond this, what is left is not cut.
 _MAX_MEAN_DEPTH = 64
 
 
@@ -51,6 +52,17 @@ def _best_level(level: ndarray, queue: ndarray, size: int) -> tuple[int, int]:
     return first, last
 
 
+@helper
+def _hub_degree(ptr: ndarray, queue: ndarray, size: int) -> int:
+    """The degree from which a node is one of the part's few hubs, or zero if it has none."""
+    largest = hubs = 0
+    for i in range(size):
+        largest = max(largest, ptr[queue[i] + 1] - ptr[queue[i]])
+    for i in range(size):
+        hubs += ptr[queue[i] + 1] - ptr[queue[i]] > largest // 2
+    return largest // 2 + 1 if _LOPSIDED * hubs < size else 0
+
+
 @Kernel
 def dissect(
     _: int, ptr: ndarray, links: ndarray, widest: int, order: ndarray, starts: ndarray
@@ -61,7 +73,7 @@ def dissect(
     """
     nodes = len(order)
     level, queue = np.zeros(nodes, np.int32), np.empty(nodes + 1, np.int32)
-    pending = np.empty((nodes, 2), np.int64)
+    pending = np.empty((nodes + 2, 2), np.int64)
     pending[0, 0], pending[0, 1] = 0, nodes
     depth, stamp, visits = 1, 1, 0
     while depth > 0:
@@ -71,8 +83,6 @@ def dissect(
         if size <= _LEAF:
             continue
         visits += size
-        if visits > _MAX_MEAN_DEPTH * nodes:
-            return
         found = _search(np.int64(order[low]), stamp, ptr, links, level, queue, np.int64(0))
         if found < size:
             begin = 0
@@ -94,9 +104,16 @@ def dissect(
         _search(far, stamp, ptr, links, level, queue, np.int64(0))
         stamp = level[queue[size - 1]] + 1
         first, last = _best_level(level, queue, size)
-        near, cut = low, high
+        near, cut, hub = low, high, 0
+        if _LOPSIDED * min(first, size - last) < size:  # Hubs bring everything within a few levels.
+            hub = _hub_degree(ptr, queue, size)
+        if visits > _MAX_MEAN_DEPTH * nodes:
+            last = 0
+        elif hub:
+            first = last = size
         for i in range(last):
-            node, separates = queue[i], False
+            node = queue[i]
+            separates = 0 < hub <= ptr[node + 1] - ptr[node]
             if i >= first:
                 for edge in range(ptr[node], ptr[node + 1]):
                     separates |= level[links[edge]] == level[node] + 1
@@ -113,8 +130,8 @@ def dissect(
                 order[near + i - last] = queue[i]
             for i in range(cut, high):
                 level[order[i]] = _REMOVED
-            pending[depth, 0], pending[depth, 1] = near, cut
-            pending[depth + 1, 0], pending[depth + 1, 1] = low, near
+            pending[depth, 0], pending[depth, 1] = low, near
+            pending[depth + 1, 0], pending[depth + 1, 1] = near, cut
             depth, starts[cut] = depth + 2, True
     starts[nodes] = True
 

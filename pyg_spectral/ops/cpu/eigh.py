@@ -6,12 +6,13 @@ zeros to whole vectors.
 
 import math
 
+import numba
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
 
-from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, allocator, helper, matrix
+from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, helper, matrix
 from pyg_spectral.ops.cpu.simd import (
     LANES,
     full,
@@ -122,7 +123,7 @@ def _diagonalize(diagonal: ndarray, beside: ndarray, vectors: ndarray, tolerance
     return True
 
 
-@allocator
+@numba.njit(error_model="numpy")  # Not inlined, as each copy would take seconds to compile.
 def decompose(a: ndarray, values: ndarray, rows: ndarray) -> bool:
     """Uses up the padded matrix ``a``. False if it is out of range or does not converge."""
     size = len(a)
