@@ -1,5 +1,6 @@
 """A surface's eigenfunctions and signatures in one figure."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -125,14 +126,14 @@ def surface_spectrum(
     chart = panel(figure, 0.95, 0.65 + 3 * step, width - 1.3, 1.25)
     chart.plot(frequencies, ".", color=BLUE, markersize=4)
     label_chart(chart, "Frequencies of the largest piece", "index", "λ, in 1/length²")
-    view = {"up": up, "elevation": 25.0 if up.endswith("z") else 12.0}
-    draw = partial(draw_points, azimuth=_AZIMUTH, fit=without_strays(pos), **view)
+    elevation = 25.0 if up.endswith("z") else 12.0
+    draw: Callable = partial(draw_points, azimuth=_AZIMUTH, fit=without_strays(pos))
     if face is not None:
-        draw = partial(_draw_mesh, face=face, **view)
+        draw = partial(_draw_mesh, face=face)
     for row, (name, (colors, titles)) in enumerate(rows.items()):
         for column, title in enumerate(titles):
             ax = panel(figure, 0.55 + column * _CELL, 0.1 + (2 - row) * step, _CELL - 0.15, _CELL)
-            draw(ax, pos, colors[graph.node.numpy(), column])
+            draw(ax, pos, colors[graph.node.numpy(), column], up=up, elevation=elevation)
             ax.set_title(title, size=10, color=INK, pad=2)
             if column == 0:
                 label_row(ax, name)
