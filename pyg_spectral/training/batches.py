@@ -7,13 +7,14 @@ import torch
 from numpy import ndarray
 from torch_geometric.data import Batch, Data
 
+from pyg_spectral.datasets import PointDataset
 from pyg_spectral.inference.pipeline import Pipeline
 from pyg_spectral.inference.running import collate
 from pyg_spectral.tasks import Task
 from pyg_spectral.training.samples import Samples, seeded
 from pyg_spectral.training.settings import Settings
 
-# Scenes that are cut into tiles or paced cost more to prepare, so this many points are kept.
+# Samples are prepared once, and this many of their points are kept.
 _CACHED_POINTS = 30_000_000
 
 
@@ -39,9 +40,8 @@ class RandomViews:
         self.samples, self._prepared, self._room = samples, dict[int, Data](), 0
         self._prepare = pipeline and pipeline.prepare(ordered=False)
         self._view = pipeline and pipeline.random_view()
-        is_costly = pipeline and (pipeline.steps.tile_size or pipeline.steps.paced)
-        if is_costly and getattr(samples.source, "transform", None) is None:
-            self._room = _CACHED_POINTS
+        if isinstance(samples.source, list | PointDataset) and samples.transforms is None:
+            self._room = _CACHED_POINTS  # Any other set may give a new sample each time.
 
     def __call__(self, index: int) -> Data:
         if not (self._prepare and self._view):
@@ -49,7 +49,7 @@ class RandomViews:
         if not self._room:
             return self._view(self._prepare(self.samples.draw(index)))
         if (data := self._prepared.get(index)) is None:
-            data = self._prepare(self.samples[index])
+            data = self._prepare(self.samples.draw(index))
             if len(data.pos) < self._room:
                 self._prepared[index], self._room = data, self._room - len(data.pos)
         return self._view(data)

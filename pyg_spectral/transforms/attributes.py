@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
@@ -13,6 +14,7 @@ PER_FRAME = *BANDS[1:], *BASIS[1:]
 
 _PER_POINT = "pos", "x", "normal", "rgb", "time", "extent", "n_id", BANDS[0], BASIS[0], MASS
 _NEVER_PER_POINT = "origin", "category", "intrinsics", "valid", "progress", *PER_FRAME
+_NUMPY_TYPES = torch.float32, torch.float64, torch.long
 
 
 def _is_edge_attribute(key: str) -> bool:
@@ -35,7 +37,12 @@ def is_per_point(key: str, value: Any, points: int) -> bool:
 def take(value: Tensor | np.ndarray | list, rows: Tensor) -> Tensor | np.ndarray | list:
     if isinstance(value, list):
         return [value[row] for row in rows.tolist()]
-    return value[rows.to(value.device) if isinstance(value, Tensor) else rows.cpu().numpy()]
+    if not isinstance(value, Tensor):
+        return value[rows.cpu().numpy()]
+    is_plain = value.is_cpu and not value.requires_grad and value.dtype in _NUMPY_TYPES
+    if is_plain and rows.is_cpu and rows.dtype == torch.long and value.layout == torch.strided:
+        return torch.from_numpy(value.numpy().take(rows.numpy(), axis=0))  # Quicker on short rows.
+    return value[rows.to(value.device)]
 
 
 def drop_edges(data: Data) -> None:
@@ -45,7 +52,7 @@ def drop_edges(data: Data) -> None:
 
 def drop_spectra(data: Data) -> None:
     for keys in BANDS, (*BASIS, MASS):
-        for key in keys if keys[0] in data else ():
+        for key in keys if data.get(keys[0]) is not None else ():
             del data[key]
 
 
@@ -57,6 +64,6 @@ def keep_points(data: Data, rows: Tensor) -> Data:
             data[key] = take(value, rows)
         elif key == "valid" or _links_points(key, value):
             del data[key]
-    if "num_nodes" in data:
+    if data.get("num_nodes") is not None:
         data.num_nodes = len(rows)
     return data

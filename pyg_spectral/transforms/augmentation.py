@@ -7,13 +7,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from numpy import ndarray
 from torch import Tensor
 from torch_geometric.data import Data
 
 from pyg_spectral.transforms.base import PointTransform
-from pyg_spectral.transforms.geometry import about, move, positions, turn
+from pyg_spectral.transforms.geometry import about, coordinates, like, move, product, turn
 from pyg_spectral.transforms.randomness import generator
 
 _WAVES = 4
@@ -29,10 +27,6 @@ def check_between(low: float, high: float, **values: float) -> None:
     for name, value in values.items():
         if not (low <= value <= high and math.isfinite(value)):
             raise ValueError(f"'{name}' must lie from {low} to {high}, not {value!r}")
-
-
-def _like(pos: Tensor, values: ndarray) -> Tensor:
-    return torch.from_numpy(values).to(pos)
 
 
 @dataclass(eq=False)
@@ -101,10 +95,10 @@ class RandomStretch(PointTransform):
         check_between(1, math.inf, depth=self.depth)
 
     def transform(self, data: Data) -> Data:
-        pos, rng = positions(data), generator()
+        pos, rng = coordinates(data), generator()
         factors = rng.uniform(*self.scale) * rng.uniform(*self.stretch, 3)
         factors[2] *= self.depth ** rng.uniform(-1, 1)
-        return move(data, pos * _like(pos, factors))
+        return move(data, product(pos, np.diag(factors)))
 
 
 @dataclass(eq=False)
@@ -129,12 +123,13 @@ class RandomWarp(PointTransform):
         check_between(0, math.inf, strength=self.strength)
 
     def transform(self, data: Data) -> Data:
-        pos, rng = positions(data), generator()
-        size = float(pos.detach().norm()) / math.sqrt(len(pos) or 1) or 1.0
-        directions = _like(pos, rng.standard_normal((3, _WAVES)) / size)
-        waves = torch.addmm(_like(pos, rng.uniform(0, 2 * np.pi, _WAVES)), pos, directions)
+        pos, rng = coordinates(data), generator()
+        size = math.sqrt((pos * pos).sum().item() / (len(pos) or 1)) or 1.0
+        angles = product(pos, rng.standard_normal((3, _WAVES)) / size)
+        angles = angles + like(pos, rng.uniform(0, 2 * np.pi, _WAVES))
+        waves = angles.sin() if isinstance(angles, Tensor) else np.sin(angles)
         amplitudes = rng.standard_normal((_WAVES, 3)) * (self.strength * size / math.sqrt(_WAVES))
-        return move(data, torch.addmm(pos, waves.sin(), _like(pos, amplitudes)))
+        return move(data, pos + product(waves, amplitudes))
 
 
 @dataclass(eq=False)
@@ -159,8 +154,8 @@ class RandomShift(PointTransform):
         check_between(0, math.inf, distance=self.distance)
 
     def transform(self, data: Data) -> Data:
-        pos = positions(data)
-        return move(data, pos + _like(pos, generator().uniform(-self.distance, self.distance, 3)))
+        pos = coordinates(data)
+        return move(data, pos + like(pos, generator().uniform(-self.distance, self.distance, 3)))
 
 
 @dataclass(eq=False)
@@ -184,6 +179,6 @@ class RandomNoise(PointTransform):
         check_between(0, math.inf, deviation=self.deviation)
 
     def transform(self, data: Data) -> Data:
-        pos, rng = positions(data), generator()
-        noise = _like(pos, rng.standard_normal(tuple(pos.shape), np.float32))
-        return move(data, pos.add(noise, alpha=self.deviation * rng.random()))
+        pos, rng = coordinates(data), generator()
+        noise = like(pos, rng.standard_normal(tuple(pos.shape), np.float32))
+        return move(data, pos + noise * (self.deviation * rng.random()))

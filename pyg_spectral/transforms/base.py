@@ -61,7 +61,7 @@ class PointTransform(BaseTransform):
     def forward(self, data: Data) -> Data:
         if not isinstance(data, Data):
             raise ValueError(f"{type(self).__name__} takes a Data, got {type(data).__name__}")
-        if hasattr(data, "_slice_dict") or "batch" in data:
+        if isinstance(data, Batch) or data.get("batch") is not None:
             return self._transform_batch(data)
         return self.transform(data)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch_geometric.data import Data
 
@@ -109,10 +110,13 @@ class RemoveStrays(PointTransform):
         check_between(0, torch.inf, gap=self.gap)
 
     def transform(self, data: Data) -> Data:
-        pos = positions(data).detach()
-        if not (count := int(self.share * len(pos))):
+        axes = np.ascontiguousarray(positions(data).numpy(force=True).T)
+        if not (count := int(self.share * (size := axes.shape[1]))):
             return data
-        distances = (pos - pos.median(dim=0).values).norm(dim=1)
-        outer = distances.topk(count + 1).values.flip(0)
+        offsets = axes - np.partition(axes, size // 2)[:, size // 2, None]
+        distances = np.sqrt(np.square(offsets, dtype=np.float64).sum(axis=0))
+        outer = np.sort(np.partition(distances, -count - 1)[-count - 1 :])
         limits = outer[:-1][(outer[1:] > (1 + self.gap) * outer[:-1]) & (outer[:-1] > 0)]
-        return subsample(data, (distances <= limits[0]).nonzero()[:, 0]) if len(limits) else data
+        if len(limits) == 0:
+            return data
+        return subsample(data, torch.from_numpy(np.flatnonzero(distances <= limits[0])))

@@ -15,14 +15,14 @@ from pyg_spectral.transforms.attributes import PER_FRAME, keep_points
 from pyg_spectral.transforms.base import PointTransform, frame_rows
 
 
-def keep_frames(data: Data, frames: Sequence[Tensor | ndarray], chosen: list[int]) -> Data:
+def keep_frames(data: Data, frames: Sequence[ndarray], chosen: list[int]) -> Data:
     """Keeps the chosen ones of the frames, which are given by their rows, and renumbers them."""
     for key in *PER_FRAME, "progress":
         if getattr(data.get(key), "shape", ())[:1] == (len(frames),):
             data[key] = data[key][chosen]
-    members = [torch.as_tensor(frames[i]) for i in chosen]
+    members = [frames[i] for i in chosen]
     del data.time
-    data = keep_points(data, torch.cat(members))
+    data = keep_points(data, torch.from_numpy(np.concatenate(members)))
     time = np.repeat(np.arange(len(members)), [len(rows) for rows in members])
     data.time = torch.from_numpy(time).to(data.pos.device)
     return data
@@ -76,5 +76,5 @@ class Clip(PointTransform):
         pos = check_points(data.pos)
         if "time" not in data:
             raise ValueError("Clip takes a video, but the sample has no 'time'")
-        frames = frame_rows(Frames.of(pos, time=data.time))
+        frames = [rows.numpy(force=True) for rows in frame_rows(Frames.of(pos, time=data.time))]
         return keep_frames(data, frames, self._choose(len(frames)).tolist())

@@ -74,12 +74,14 @@ class ClipViews(Views):
         clip = copy.copy(data)
         del clip.progress
         if len(frames) == len(chosen) == 1:  # A scene need not be copied.
-            clip.time = data.pos.new_zeros((), dtype=torch.long).expand(len(data.pos))
+            clip.time = data.pos.new_zeros((), dtype=torch.long).expand(len(frames[0]))
             return clip
         return keep_frames(clip, frames, chosen.tolist())
 
     def transform(self, data: Data) -> Data:
         frames, rng = rows_by_frame(data), generator()
+        if len(frames) == self.length == 1:
+            return self._clip(data, frames, np.zeros(1, int))
         last, phase = len(frames) - 1, np.linspace(0, 1, len(self._offsets))
         if self.time_warp:
             phase += rng.uniform(-self.time_warp, self.time_warp) * phase * (1 - phase)

@@ -1,6 +1,7 @@
 """Moving and turning a sample's points, for the transforms that do."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,12 +9,15 @@ from numpy import ndarray
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_spectral.ops.batching import check_points
+from pyg_spectral.ops.batching import as_points, check_points
+from pyg_spectral.ops.dispatch import precise
 from pyg_spectral.transforms.attributes import drop_spectra
 
 
 def positions(data: Data) -> Tensor:
-    return check_points(data.get("pos"), dimensions=3)
+    """Checked coordinates. Each transform of each sample asks, so one sum answers most."""
+    pos = as_points(data.get("pos"), dimensions=3)
+    return pos if math.isfinite(pos.sum().item()) else check_points(pos)
 
 
 def about(axis: int, degrees: float) -> ndarray:
@@ -24,17 +28,35 @@ def about(axis: int, degrees: float) -> ndarray:
     return matrix
 
 
-def move(data: Data, pos: Tensor) -> Data:
+def _workable(values: Tensor) -> Any:
+    return values.numpy() if values.is_cpu and not values.requires_grad else values
+
+
+def coordinates(data: Data) -> Any:
+    """:func:`positions` in NumPy, which is quicker on three columns, unless torch is needed."""
+    return _workable(positions(data))
+
+
+def like(pos: Any, values: ndarray) -> Any:
+    return torch.from_numpy(values).to(pos) if isinstance(pos, Tensor) else values.astype(pos.dtype)
+
+
+def product(pos: Any, matrix: ndarray) -> Any:
+    if not isinstance(pos, Tensor):
+        return pos @ like(pos, matrix)
+    return (pos[:, :, None] * like(pos, matrix)).sum(dim=1)  # Neither autocast nor TF32 rounds it.
+
+
+def move(data: Data, pos: Tensor | ndarray) -> Data:
     """Sets new coordinates, and drops what was true only of the old ones."""
     drop_spectra(data)
-    del data.origin
-    data.pos = pos
+    del data["origin"]
+    data["pos"] = pos if isinstance(pos, Tensor) else torch.from_numpy(pos)
     return data
 
 
 def turn(data: Data, rotation: ndarray) -> Data:
-    pos, matrix = positions(data), torch.from_numpy(rotation.T)
-    with torch.autocast(pos.device.type, enabled=False):
-        if (normal := data.get("normal")) is not None:
-            data.normal = normal @ matrix.to(normal)
-        return move(data, pos @ matrix.to(pos))
+    pos = coordinates(data)
+    if (normal := data.get("normal")) is not None:
+        data.normal = torch.as_tensor(product(_workable(precise(normal)), rotation.T))
+    return move(data, product(pos, rotation.T))

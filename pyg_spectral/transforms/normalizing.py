@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 from torch_geometric.data import Data
 
@@ -21,13 +23,18 @@ def check_positive(**values: float) -> None:
             raise ValueError(f"'{name}' must be a positive number, not {value!r}")
 
 
-def _axes(pos: Tensor) -> Tensor:
-    """A copy as ``[3, points]``, on the host, as some devices have no float64."""
-    return pos.cpu().T.to(torch.float64, copy=True, memory_format=torch.contiguous_format)
+def _axes(pos: Tensor) -> ndarray:
+    """A copy as ``[3, points]``, since reductions over a short last axis are slow."""
+    return np.array(pos.numpy(force=True).T, np.float64, order="C")
 
 
-def _points(axes: Tensor, like: Tensor) -> Tensor:
-    return axes.T.to(torch.float32, memory_format=torch.contiguous_format).to(like.device)
+def _moved(data: Data, pos: Tensor, axes: ndarray, factors: ndarray) -> Data:
+    """Sets the coordinates to centred ``axes`` times the ``factors``."""
+    scaled = (axes * factors[:, None]).T.astype(np.float32, order="C")
+    moved = torch.from_numpy(scaled).to(pos.device)
+    if pos.requires_grad:  # The centre and the size count as constants.
+        moved = moved + ((pos - pos.detach()) * pos.new_tensor(factors)).float()
+    return move(data, moved)
 
 
 @dataclass(eq=False)
@@ -61,15 +68,13 @@ class Normalize(PointTransform):
     def transform(self, data: Data) -> Data:
         if len(pos := positions(data)) == 0:
             return data
-        axes = _axes(pos)
-        if self.depth_gain != 1:
-            axes[2] *= self.depth_gain
-        centre = (axes.amin(dim=1) + axes.amax(dim=1)) / 2 if self.mode == "box" else axes.mean(1)
-        axes, size = axes - centre[:, None], 1.0
+        axes, gains, size = _axes(pos), np.array([1, 1, self.depth_gain]), 1.0
+        is_boxed = self.mode == "box"
+        axes -= ((axes.min(1) + axes.max(1)) / 2 if is_boxed else axes.mean(1))[:, None]
         if self.mode != "center":
-            squares = axes.detach().square().sum(dim=0)
+            squares = gains**2 @ axes**2
             size = math.sqrt(squares.mean() if self.mode == "rms" else squares.max()) or 1.0
-        return move(data, _points(axes * (self.scale / size), pos))
+        return _moved(data, pos, axes, gains * (self.scale / size))
 
 
 @dataclass(eq=False)
@@ -101,9 +106,9 @@ class NormalizeTile(PointTransform):
     def transform(self, data: Data) -> Data:
         if len(pos := positions(data)) == 0:
             return data
-        axes = _axes(pos)
-        centre = (axes.amin(dim=1) + axes.amax(dim=1)) / 2
+        axes, rank = _axes(pos), int(_FLOOR_QUANTILE * len(pos))
+        centre = (axes.min(1) + axes.max(1)) / 2
         if (stated := data.pop("tile_center", None)) is not None:
-            centre[::2] = stated.cpu().flatten()
-        centre[1] = axes[1].kthvalue(int(_FLOOR_QUANTILE * len(pos)) + 1).values
-        return move(data, _points((axes - centre[:, None]) * (self.scale / self.size), pos))
+            centre[::2] = stated.numpy(force=True).ravel()
+        centre[1] = np.partition(axes[1], rank)[rank]
+        return _moved(data, pos, axes - centre[:, None], np.full(3, self.scale / self.size))

@@ -94,11 +94,13 @@ def rows_by_frame(data: Data) -> list[ndarray]:
     if time is None:
         return [np.arange(len(positions(data)))]
     times = time.numpy(force=True)
-    if pos is None or times.shape != pos.shape[:1] or (times[1:] < times[:-1]).any():
+    starts = np.flatnonzero(times[1:] != times[:-1]) + 1 if times.ndim == 1 else None
+    fits = pos is not None and times.shape == pos.shape[:1]
+    if starts is None or not fits or (times[starts] < times[starts - 1]).any():
         order, ptr, _ = Frames.of(positions(data), time=time)
         return np.split(order.numpy(force=True), ptr[1:-1].tolist())
-    starts = (np.flatnonzero(times[1:] != times[:-1]) + 1).tolist()
-    return [np.arange(first, stop) for first, stop in pairwise([0, *starts, len(times)])]
+    rows = np.arange(len(times))
+    return [rows[first:stop] for first, stop in pairwise([0, *starts.tolist(), len(times)])]
 
 
 def view_of(data: Data, rows: ndarray) -> Data:

@@ -154,3 +154,9 @@ def test_only_the_depth_is_stretched():
 def test_bad_settings_are_refused(build, cause):
     with pytest.raises(ValueError, match=cause):
         build()
+
+
+def test_gradients_reach_the_coordinates():
+    pos = torch.rand(20, 3, requires_grad=True)
+    out = T.Normalize("center", scale=2, depth_gain=3)(T.PointViews(20)(Data(pos=pos)))
+    assert torch.autograd.grad(out.pos.sum(), pos)[0].unique(dim=0).tolist() == [[2, 2, 6]]
