@@ -1,7 +1,7 @@
 """Trains both models on generated data, uses a bundled model, and draws a cloud's bands."""
 
-import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyg_spectral
 from pyg_spectral.analysis import save_spectrum
@@ -9,13 +9,13 @@ from pyg_spectral.datasets import ProceduralShapes
 from pyg_spectral.training import load_recipe, train
 
 
-def main(out: Path = Path("runs/demo"), overrides: tuple[str, ...] = ()) -> dict[str, float]:
+def main(out: Path = Path("runs"), overrides: tuple[str, ...] = ()) -> dict[str, float]:
     accuracies = {}
     for name in "sm3d-demo", "sts-mixer-demo":
         print(f"Training {name}...", flush=True)
-        shutil.rmtree(out / name, ignore_errors=True)  # Or the finished run would just be reported.
-        accuracies[name] = train(load_recipe(name, overrides), out / name)["test"]["accuracy"]
-        chance = 1 / len(pyg_spectral.load(out / name).classes)
+        with TemporaryDirectory() as run:
+            accuracies[name] = train(load_recipe(name, overrides), run)["test"]["accuracy"]
+            chance = 1 / len(pyg_spectral.load(run).classes)
         print(f"  held-out accuracy {accuracies[name]:.0%} (chance {chance:.0%})")
 
     shapes = ProceduralShapes("test", num_points=4000)

@@ -39,23 +39,27 @@ def test_denoising_brings_a_file_closer_to_its_true_surface(tmp_path):
 
 
 def test_sm3d_learns_in_a_plain_loop():
-    assert example("train_classification")() > 0.6
+    assert example("train_classification")(epochs=4) > 0.7
 
 
+# After one step they score 0.17, 0.09, 0.36, 0.08 and 0.24.
 @pytest.mark.parametrize(
     ("name", "data", "steps", "least"),
     [
-        ("train_actions", "actions", 30, 0.4),
-        ("train_parts", "shapes", 30, 0.15),
-        ("train_scenes", "shapes", 30, 0.1),
-        ("train_video_segmentation", "actions", 40, 0.3),
-        ("train_pretraining", "shapes", 20, 0.4),
-        ("train_few_shot", "shapes", 25, 0.5),
+        ("train_actions", "procedural:actions", 60, 0.8),
+        ("train_parts", "procedural:shapes", 50, 0.65),
+        ("train_scenes", None, 40, 0.85),
+        ("train_video_segmentation", "procedural:actions", 50, 0.65),
+        ("train_few_shot", "procedural:shapes", 25, 0.7),
     ],
 )
 def test_each_task_learns(name, data, steps, least, tmp_path):
-    brief = [f"train.steps_per_epoch={steps}", "train.batch_size=12", "data.size=96"]
-    assert example(name)(f"procedural:{data}", tmp_path, brief) > least
+    assert example(name)(data, tmp_path, steps) > least
+
+
+def test_pretraining_rebuilds_patches_and_starts_a_classifier(tmp_path):
+    chamfer, accuracy = example("train_pretraining")("procedural:shapes", tmp_path, 30)
+    assert chamfer < 0.05 and accuracy > 0.7  # After one step: 0.35 and 0.17.
 
 
 def test_the_demo_trains_both_models_and_draws(tmp_path, capsys):
