@@ -5,7 +5,9 @@ nav:
   - install.md
   - layers.md
   - transforms.md
+  - preprocessing.md
   - your-data.md
+  - your-model.md
   - files.md
   - training.md
   - gpu.md

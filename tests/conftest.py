@@ -6,7 +6,7 @@ import torch
 
 
 def pytest_addoption(parser):
-    parser.addoption("--install", help="test installs into new environments, beside this torch")
+    parser.addoption("--install", action="store_true", help="install into new environments")
 
 
 @pytest.fixture(autouse=True)

@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import laspy
@@ -48,6 +49,10 @@ def write_user_files():
     layouts.modelnet_hdf5(Path("datasets/modelnet40_ply_hdf5_2048"))
     layouts.s3dis(Path("datasets/stanford_indoor3d"), "npy")
     layouts.msr_action3d(Path("datasets/msr_action3d"), subjects=(1, 2, 3, 6))
+    rows = [
+        f"{path},{path.parent.name},p{int(path.stem) // 2}" for path in Path("shapes").glob("*/*")
+    ]
+    Path("shapes.csv").write_text("\n".join(["path,label,group", *rows]))
 
 
 def run_shell_line(words):
@@ -63,13 +68,18 @@ def run_shell_line(words):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_page_runs(page, tmp_path, monkeypatch):
-    blocks = re.findall(r"^```(python|console|bash)\n(.*?)^```", page.read_text(), re.S | re.M)
+    blocks = re.findall(r"^```(python|toml|console|bash)\n(.*?)^```", page.read_text(), re.S | re.M)
     if not blocks:
         pytest.skip("no code")
     monkeypatch.chdir(tmp_path)
     write_user_files()
-    names = {}
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    names = {"__name__": "__main__"}
     for language, code in blocks:
+        if named := re.match(r"# (\S+\.(py|toml))\n", code):  # A file that later commands use.
+            Path(named[1]).write_text(code)
+        if named or language == "toml":
+            continue
         if language == "python":
             exec(compile(code, str(page), "exec"), names)
             continue

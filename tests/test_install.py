@@ -5,10 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
-
-from pyg_spectral.datasets import ProceduralShapes
+import trimesh
 
 ROOT = Path(__file__).parents[1]
 LAYERS = """
@@ -23,7 +21,7 @@ print(*GSCConv(9)(data.pos_bands.flatten(1), None, data.pos).shape)
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_a_new_environment_trains_and_predicts(source, tmp_path, request):
-    if not (torch := request.config.getoption("--install")):
+    if not request.config.getoption("--install"):
         pytest.skip("needs --install and the package index")
 
     def run(program, *arguments, check=True):
@@ -31,24 +29,25 @@ def test_a_new_environment_trains_and_predicts(source, tmp_path, request):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=check)
 
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
-    url = f"git+file://localhost{ROOT}"  # Older pips need the host.
+    url = f"git+{ROOT.as_uri()}"
     if source == "wheel":
         run("pip", "wheel", "--no-deps", ROOT)
         url = next(tmp_path.glob("*.whl")).as_uri()
-    shapes = ProceduralShapes("test", num_points=2000)
-    np.savetxt(
-        tmp_path / "chair.xyz", next(s.pos for s in shapes if shapes.classes[s.y] == "chair")
-    )
-    predict = "pyg-spectral", "predict", "sm3d-modelnet40", "chair.xyz", "--json"
+    boxes = [([5, 5, 0.5], [0, 0, 4.5]), ([5, 0.5, 5], [0, 2.25, 7])]
+    boxes += [([0.5, 0.5, 4.5], [x, y, 2.25]) for x in (-2.25, 2.25) for y in (-2.25, 2.25)]
+    parts = [trimesh.creation.box(size).apply_translation(place) for size, place in boxes]
+    trimesh.util.concatenate(parts).export(tmp_path / "chair.stl")
+    predict = "pyg-spectral", "predict", "sm3d-modelnet40", "chair.stl", "--json"
 
     if source == "wheel":
-        run("pip", "install", "--no-compile", torch, f"pyg-spectral @ {url}")
+        run("pip", "install", "--no-compile", f"pyg-spectral @ {url}")
         assert run("python", "-c", LAYERS).stdout.split() == ["50", "9"]
         refused = run(*predict, check=False)
         assert refused.returncode == 1 and "pyg-spectral[all]" in refused.stderr
 
-    run("pip", "install", "--no-compile", torch, f"pyg-spectral[all] @ {url}")
-    assert json.loads(run(*predict).stdout)["label"] == "chair"
+    run("pip", "install", "--no-compile", f"pyg-spectral[all] @ {url}")
+    done = run(*predict)
+    assert json.loads(done.stdout)["label"] == "chair" and "arning" not in done.stderr
     assert (
         "Test: accuracy"
         in run("pyg-spectral", "train", "sm3d-demo", "train.epochs=1", "--out", "run").stdout

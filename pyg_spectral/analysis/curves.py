@@ -56,6 +56,13 @@ def training_curves(run: str | Path) -> TrainingCurves:
 
     Args:
         run (str or Path): The folder that :func:`~pyg_spectral.training.train` wrote.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from pyg_spectral.analysis import training_curves
+        >>> _ = Path("metrics.jsonl").write_text('{"epoch": 1, "loss": 0.7}')
+        >>> training_curves(".").curves
+        {'loss': {1: 0.7}}
     """
     curves = _read(Path(run).expanduser() / METRICS)
     charts = [chart for chart in _CHARTS if curves.keys() & chart[2].keys()]

@@ -63,6 +63,15 @@ def feature_tsne(
         head (str, optional): The layer that takes one vector for each sample. By default the
             model's :obj:`head`, or else its last linear layer.
         seed (int): t-SNE's seed. (default: :obj:`0`)
+
+    Example:
+        >>> from pyg_spectral.analysis import feature_tsne
+        >>> from pyg_spectral.datasets import ProceduralShapes
+        >>> from pyg_spectral.models import SM3DClassifier
+        >>> model = SM3DClassifier(8, channels=16, depth=2, num_patches=12, patch_size=4)
+        >>> samples = list(ProceduralShapes(size=8, num_points=64))
+        >>> feature_tsne(model, samples).points.shape
+        torch.Size([8, 2])
     """
     # scikit-learn is slow to import, and no other study needs it.
     from sklearn.manifold import TSNE

@@ -36,6 +36,15 @@ def layer_evolution(
         samples (Sequence[Data]): The models' inputs.
         layers (Sequence[str], optional): As for :func:`probe`.
         k (int): Neighbours of each node, itself included. (default: :obj:`10`)
+
+    Example:
+        >>> from pyg_spectral.analysis import layer_evolution
+        >>> from pyg_spectral.datasets import ProceduralShapes
+        >>> from pyg_spectral.models import SM3DClassifier
+        >>> model = SM3DClassifier(8, channels=16, depth=2, num_patches=12, patch_size=4)
+        >>> samples = list(ProceduralShapes(size=3, num_points=64))
+        >>> layer_evolution({"new": model}, samples).rank["new"].shape
+        torch.Size([2, 3])
     """
     models = {type(models).__name__: models} if isinstance(models, nn.Module) else models
     if not models:

@@ -138,6 +138,15 @@ def point_maps(
         k (int): Neighbours of each node, itself included. (default: :obj:`10`)
         up (str): The axis that points up. (default: :obj:`"y"`)
         shown (int): How many of the first samples to draw. (default: :obj:`6`)
+
+    Example:
+        >>> from pyg_spectral.analysis import point_maps
+        >>> from pyg_spectral.datasets import ProceduralShapes
+        >>> from pyg_spectral.models import SM3DClassifier
+        >>> model = SM3DClassifier(8, channels=16, depth=2, num_patches=12, patch_size=4)
+        >>> samples = list(ProceduralShapes(size=1, num_points=64))
+        >>> point_maps(model, samples).pos[0].shape
+        torch.Size([64, 3])
     """
     check_counts(shown=shown)
     if len(samples) == 0:

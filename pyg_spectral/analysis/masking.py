@@ -73,6 +73,15 @@ def masking_accuracy(
         transform (callable, optional): Applied after masking, to build the edges that it drops.
         up (str): The axis that points up. (default: :obj:`"y"`)
         seed (int): Chooses the random points. (default: :obj:`0`)
+
+    Example:
+        >>> from pyg_spectral.analysis import masking_accuracy
+        >>> from pyg_spectral.datasets import ProceduralShapes
+        >>> from pyg_spectral.models import SM3DClassifier
+        >>> model = SM3DClassifier(8, channels=16, depth=2, num_patches=12, patch_size=4)
+        >>> samples = list(ProceduralShapes(size=2, num_points=64))
+        >>> [len(x) for x in masking_accuracy(model, samples, (0, 0.5)).accuracy.values()]
+        [2, 2]
     """
     if len(ratios) == 0 or not all(0 <= ratio < 1 for ratio in ratios):
         raise ValueError(f"'ratios' must hold shares in [0, 1), got {ratios}")

@@ -19,6 +19,13 @@ def node_energy(
         w_i = \frac{d_i}{\sum_n d_n}
 
     The weighted sum is the :func:`high_frequency_energy`, whose arguments this takes.
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.analysis import node_energy
+        >>> energy, weight = node_energy(torch.randn(50, 4), torch.rand(50, 3))
+        >>> energy.shape, round(float(weight.sum()), 4)
+        (torch.Size([50]), 1.0)
     """
     x, pos = check_points(x, "x").detach().double(), check_points(pos).detach()
     if len(x) != len(pos):
@@ -59,6 +66,13 @@ def high_frequency_energy(
         batch (Tensor, optional): Each node's sample, sorted. (default: :obj:`None`)
         k (int): Neighbours of each node, itself included. (default: :obj:`10`)
         time (Tensor, optional): Frame numbers; frames are not linked. (default: :obj:`None`)
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.analysis import high_frequency_energy
+        >>> pos, noise = torch.rand(2, 500, 3)
+        >>> high_frequency_energy(pos, pos) < high_frequency_energy(noise, pos)
+        tensor([True])
     """
     energy, weight = node_energy(x, pos, batch, k, time)
     return torch.stack([part.sum() for part in _by_sample(energy * weight, batch)])
@@ -76,6 +90,12 @@ def effective_rank(x: Tensor, batch: Tensor | None = None) -> Tensor:
     Args:
         x (Tensor): Node features :math:`(N, C)`.
         batch (Tensor, optional): Each node's sample, sorted. (default: :obj:`None`)
+
+    Example:
+        >>> import torch
+        >>> from pyg_spectral.analysis import effective_rank
+        >>> round(float(effective_rank(torch.eye(3))), 4)
+        3.0
     """
     ranks = []
     for part in _by_sample(check_points(x, "x").detach().double(), batch):

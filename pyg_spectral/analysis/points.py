@@ -79,6 +79,15 @@ def draw_points(
         elevation (float): How far to look down, in degrees. (default: :obj:`20.0`)
         fit (Tensor, optional): The points that must fit, to give several views one scale.
             (default: :obj:`pos`)
+
+    Example:
+        >>> import torch
+        >>> from matplotlib.figure import Figure
+        >>> from pyg_spectral.analysis import draw_points
+        >>> ax = Figure().subplots()
+        >>> _ = draw_points(ax, torch.rand(100, 3))
+        >>> len(ax.collections[0].get_offsets())
+        100
     """
     view = project(pos, up, azimuth, elevation)
     if len(view) == 0:

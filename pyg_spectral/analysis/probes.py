@@ -131,6 +131,15 @@ def probe(model: nn.Module, data: Data, layers: Sequence[str] | None = None) -> 
         data (Data): A sample or a batch, with :obj:`pos`.
         layers (Sequence[str], optional): Names from :obj:`model.named_modules()`. By default the
             SM3D and STS-Mixer blocks or, without any, the message-passing layers.
+
+    Example:
+        >>> from pyg_spectral.analysis import probe
+        >>> from pyg_spectral.datasets import ProceduralShapes
+        >>> from pyg_spectral.models import SM3DClassifier
+        >>> model = SM3DClassifier(8, channels=16, depth=2, num_patches=12, patch_size=4)
+        >>> samples = list(ProceduralShapes(size=1, num_points=64))
+        >>> probe(model, samples[0])["encoder.blocks.1"].x.shape
+        torch.Size([12, 16])
     """
     layers = layers or default_layers(model)
     traced = trace(model, data, layers)

@@ -42,6 +42,14 @@ def compare_segmentation(
         predicted (Sequence[Tensor]): Each sample's predicted classes :math:`(N)`.
         classes (Sequence[str]): The classes' names.
         up (str): The axis that points up. (default: :obj:`"y"`)
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from pyg_spectral.analysis import compare_segmentation
+        >>> data = Data(pos=torch.rand(4, 3), y=torch.tensor([0, 0, 1, 1]))
+        >>> compare_segmentation([data], [torch.tensor([0, 1, 1, 1])], ["a", "b"]).accuracy
+        [0.75]
     """
     if not 0 < len(samples) == len(predicted):
         raise ValueError(f"There are {len(predicted)} predictions for {len(samples)} samples")

@@ -58,13 +58,10 @@ class Predictor:
             label_values=card.label_values,
             categories={name: category.plain() for name, category in card.categories.items()},
         )
-        steps, self._is_own = card.preprocessing, preprocess is not None
-        self.pipeline = None
-        if steps is not None and not self._is_own:
-            self.pipeline = Pipeline(steps, card.augmentation, self.task.per_point)
-        self.preprocess = preprocess or (
-            self.pipeline.main_view() if self.pipeline else Compose([])
-        )
+        steps, self._own = card.preprocessing, preprocess
+        self.pipeline = Pipeline(steps, card.augmentation, self.task.per_point) if steps else None
+        saved = self.pipeline.main_view().transforms if self.pipeline else []
+        self.preprocess = Compose([preprocess, *saved] if preprocess else saved)
 
     def __repr__(self) -> str:
         return f"Predictor({self.card.model.name}, {len(self.classes)} classes)"
@@ -75,7 +72,7 @@ class Predictor:
 
     def read_options(self, **options: Any) -> dict[str, Any]:
         """The arguments of :func:`~pyg_spectral.read` that give what the model needs."""
-        if self.card.own_transforms and not self._is_own:
+        if self.card.own_transforms and self._own is None:
             raise ValueError(
                 f"The model was trained on samples after {self.card.own_transforms}, which a "
                 "checkpoint cannot repeat. Pass them as load(folder, preprocess=...)."
@@ -143,10 +140,11 @@ class Predictor:
         data, chosen = data.detach().cpu(), self._category(data, category)
         if chosen is not None or self.pipeline:
             data.category = chosen
-        if self.pipeline is None:
-            size, data = data.num_nodes, self.preprocess(data)
+        if self._own is not None:
+            size, data = data.num_nodes, self._own(data)
             if self.task.per_point and data.num_nodes != size:
                 raise ValueError("'preprocess' must keep every point, for each to get a result")
+        if self.pipeline is None:
             return [data]
         del data.y
         if len(positions(data)) == 0:
@@ -213,8 +211,8 @@ def load(
         device (str or torch.device): Where the model runs. (default: :obj:`"cpu"`)
         model (torch.nn.Module, optional): The module to fill, if its class is not registered.
         task (Task, optional): The task, if its class takes arguments.
-        preprocess (callable, optional): The transform to apply to each sample, for a model that
-            :func:`~pyg_spectral.training.fit` trained on transforms of your own.
+        preprocess (callable, optional): Applied to each sample before any saved preprocessing,
+            for a model that :func:`~pyg_spectral.training.fit` trained on your own transforms.
 
     Example:
         >>> import pyg_spectral
