@@ -11,6 +11,7 @@ from torch_geometric.transforms import BaseTransform, Compose
 from pyg_spectral import transforms as T
 from pyg_spectral.inference.settings import Augmentation, Preprocessing
 from pyg_spectral.progress import progress
+from pyg_spectral.transforms.base import Chain
 from pyg_spectral.transforms.randomness import drawing_from
 from pyg_spectral.transforms.tiles import tile_sides
 from pyg_spectral.transforms.views import all_views, rows_by_frame
@@ -42,7 +43,7 @@ class Pipeline:
         parts.append(T.TurnUpright(up or steps.up))
         if "extent" in steps.features:
             parts.append(T.AddExtent())
-        return Compose([*parts, T.AddProgress()] if steps.paced else parts)
+        return Chain([*parts, T.AddProgress()] if steps.paced else parts)
 
     def _points(self, drop: float = 0.0) -> T.PointViews:
         return T.PointViews(self.steps.num_points, self.steps.fps_points, drop, self.per_point)
@@ -93,9 +94,7 @@ class Pipeline:
 
     def random_view(self) -> Compose:
         """From a prepared sample to an input for training."""
-        return Compose(
-            [*self._regions, self._points(self.changes.drop_points), *self._finish(True)]
-        )
+        return Chain([*self._regions, self._points(self.changes.drop_points), *self._finish(True)])
 
     def main_view(self, up: str | None = None) -> Compose:
         """From a sample to one fixed input."""
@@ -103,7 +102,7 @@ class Pipeline:
 
     def views(self, prepared: Data, votes: int = 0) -> Iterator[Data]:
         """The inputs from which a result is merged: once, or seeded and augmented for each vote."""
-        finish = Compose(self._finish(votes > 0))
+        finish = Chain(self._finish(votes > 0))
         for vote in range(max(1, votes)):
             stream, sample, cuts = np.random.default_rng(vote), prepared, self._cuts
             if votes and not self.per_point:

@@ -51,8 +51,9 @@ def drop_edges(data: Data) -> None:
 
 
 def drop_spectra(data: Data) -> None:
+    present = data.to_dict()
     for keys in BANDS, (*BASIS, MASS):
-        for key in keys if data.get(keys[0]) is not None else ():
+        for key in keys if keys[0] in present else ():
             del data[key]
 
 

@@ -3,11 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from copy import copy
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
-from torch_geometric.transforms import BaseTransform
+from torch_geometric.transforms import BaseTransform, Compose
 
 from pyg_spectral.ops.batching import Frames, batch_to_ptr, check_points, ptr_to_batch
 from pyg_spectral.ops.order import canonical_frames
@@ -94,3 +95,14 @@ class PointTransform(BaseTransform):
         for key in shared:
             out[key] = late[key]
         return out
+
+
+class Chain(Compose):
+    """A ``Compose`` of our transforms, which copies a sample once and not at every step."""
+
+    def forward(self, data: Any) -> Any:
+        if type(data) is not Data or data.batch is not None:
+            return super().forward(data)
+        for step in self.transforms:
+            data = step.transform(data)
+        return data

@@ -15,9 +15,16 @@ from pyg_spectral.transforms.attributes import drop_spectra
 
 
 def positions(data: Data) -> Tensor:
-    """Checked coordinates. Each transform of each sample asks, so one sum answers most."""
-    pos = as_points(data.get("pos"), dimensions=3)
-    return pos if math.isfinite(pos.sum().item()) else check_points(pos)
+    return _checked(data)[0]
+
+
+def _checked(data: Data) -> tuple[Tensor, Any]:
+    """Each transform of each sample asks, so NumPy answers for finite coordinates."""
+    pos = as_points(data.pos, dimensions=3)
+    values = _workable(pos)
+    if isinstance(values, Tensor) or not np.isfinite(values).all():
+        check_points(pos)
+    return pos, values
 
 
 def about(axis: int, degrees: float) -> ndarray:
@@ -34,7 +41,7 @@ def _workable(values: Tensor) -> Any:
 
 def coordinates(data: Data) -> Any:
     """:func:`positions` in NumPy, which is quicker on three columns, unless torch is needed."""
-    return _workable(positions(data))
+    return _checked(data)[1]
 
 
 def like(pos: Any, values: ndarray) -> Any:

@@ -72,7 +72,7 @@ class Normalize(PointTransform):
         is_boxed = self.mode == "box"
         axes -= ((axes.min(1) + axes.max(1)) / 2 if is_boxed else axes.mean(1))[:, None]
         if self.mode != "center":
-            squares = gains**2 @ axes**2
+            squares = np.einsum("i,ij,ij->j", gains**2, axes, axes)
             size = math.sqrt(squares.mean() if self.mode == "rms" else squares.max()) or 1.0
         return _moved(data, pos, axes, gains * (self.scale / size))
 
