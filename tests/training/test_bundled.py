@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image
 from scipy.io import loadmat
+from scipy.spatial.transform import Rotation
 from torch_geometric.data import Data
 from training import runs
 
@@ -67,3 +68,15 @@ def test_depth_frames_of_any_length(action, label, order, real_data, command, tm
     (tmp_path / "intrinsics.json").write_text(json.dumps(camera))
     (record,) = command.json("predict", "sts-mixer-msr", tmp_path)
     assert record["label"] == label
+
+
+@pytest.mark.parametrize("up", ["y", "z"])
+@pytest.mark.parametrize("degrees", [0, 40])
+def test_a_table_is_a_table_as_it_comes(up, degrees):
+    top = torch.rand(1500, 3) * torch.tensor([1.6, 0.04, 0.9]) + torch.tensor([0, 0.7, 0])
+    corners = torch.tensor([[0.05, 0, 0.05], [1.5, 0, 0.05], [0.05, 0, 0.8], [1.5, 0, 0.8]])
+    legs = corners[:, None] + torch.rand(4, 120, 3) * torch.tensor([0.05, 0.7, 0.05])
+    pos = torch.cat([top, legs.flatten(0, 1), torch.full((1, 3), 30.0)])
+    turn = Rotation.from_euler("yx", [degrees, 90 * (up == "z")], degrees=True)
+    predictor = pyg_spectral.load("sm3d-modelnet40")
+    assert predictor.classes[predictor(Data(pos=torch.tensor(turn.apply(pos.numpy())))).argmax()] == "table"
