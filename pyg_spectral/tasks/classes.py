@@ -67,8 +67,8 @@ class ClassTask(Task):
             raise ValueError(f"The data have {len(classes)} classes, and the model has {width}")
         if width == 1:
             raise ValueError(
-                f"There is one class, '{classes[0]}', so any model would score 100%. "
-                "Check the labels and the folder's layout."
+                f"There is one class, '{classes[0]}', so any model would score 100%. Check the "
+                "labels and the folder's layout, and that the model gives a logit for each class."
             )
         values = list(getattr(source, "label_values", range(width)))
         task = self.replace(classes=classes, label_values=values, smoothing=smooth)

@@ -79,6 +79,8 @@ def survey(
         "feature_std": [std for _, std in scales],
         "tile_size": (float(np.median(sides)) or None) if sides else steps.tile_size,
     }
-    if steps.feature_mean or steps.feature_std:
-        measured |= {name: getattr(steps, name) for name in measured if name.startswith("feature")}
+    for name in "feature_mean", "feature_std":
+        if (typed := getattr(steps, name)) and len(typed) != len(scales):
+            raise ValueError(f"preprocess.{name} needs {len(scales)} values, for {', '.join(kept)}")
+        measured[name] = typed or measured[name]
     return steps.model_copy(update=measured)
