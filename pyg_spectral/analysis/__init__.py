@@ -14,12 +14,14 @@ from pyg_spectral.analysis.report import analyze
 from pyg_spectral.analysis.segmentation import compare_segmentation
 from pyg_spectral.analysis.spectrum import save_spectrum, spectrum
 from pyg_spectral.analysis.surface import surface_spectrum
+from pyg_spectral.analysis.timeline import draw_timelines
 
 __all__ = [
     "analyze",
     "class_confusion",
     "compare_segmentation",
     "draw_points",
+    "draw_timelines",
     "effective_rank",
     "feature_tsne",
     "high_frequency_energy",

@@ -114,7 +114,8 @@ class _Subject:
 
     def confusion(self) -> Any:
         task: Any = self.predictor.task.for_scoring(self.dataset)
-        pairs = predictions(self.predictor, Samples(self.dataset), up=self.up)
+        samples = Samples(self.dataset).repetitions(self.predictor.pipeline)
+        pairs = predictions(self.predictor, samples, up=self.up)
         counts = task.confusion(task.measure(result, data) for data, result in pairs)
         return class_confusion(counts, self.classes, "points" if task.per_point else "samples")
 

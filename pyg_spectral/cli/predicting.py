@@ -9,9 +9,16 @@ from typer import Argument, Option
 
 from pyg_spectral.cli import options
 
+_FIGURES = ".png", ".jpg", ".jpeg", ".pdf", ".svg"
+
 
 def _describe(record: dict[str, Any]) -> str:
-    if "top" in record:
+    if "actions" in record:
+        line = "\n  {start:>7} to {end:<7} {confidence:>4.0%}  {label}"
+        count = len(record["actions"])
+        text = f"{count or 'no'} action{'s' * (count != 1)} in {record['frames']:,} frames"
+        text += "".join(line.format(**action) for action in record["actions"])
+    elif "top" in record:
         text = ", ".join(f"{name} {share:.1%}" for name, share in record["top"].items())
         if "points" in record:
             text += f" of {record['points']:,} points"
@@ -22,6 +29,23 @@ def _describe(record: dict[str, Any]) -> str:
     else:
         text = ", ".join(f"{k} {x}" for k, x in record.items() if k != "path" and x is not None)
     return f"{record['path']}: {text}"
+
+
+def _check_figure(figure: Path, paths: list[Path], overwrite: bool) -> None:
+    from pyg_spectral.io import check_output
+
+    if figure.suffix.lower() not in _FIGURES:
+        raise ValueError(f"{figure}: a figure's name must end in one of {' '.join(_FIGURES)}")
+    check_output(figure, source=paths, overwrite=overwrite)
+
+
+def _draw(records: list[dict[str, Any]], figure: Path, paths: list[Path], overwrite: bool) -> None:
+    from pyg_spectral.analysis.timeline import draw_timelines
+    from pyg_spectral.io import output_path
+
+    with output_path(figure, source=paths, overwrite=overwrite) as path:
+        draw_timelines(records).savefig(path, format=figure.suffix[1:].lower(), dpi=130)
+    print(f"Wrote {figure}", file=sys.stderr)
 
 
 def predict(
@@ -35,6 +59,16 @@ def predict(
     overwrite: options.Overwrite = False,
     top: Annotated[int, Option(help="How many classes to print.")] = 3,
     category: Annotated[str | None, Option(help="The objects' category, for their parts.")] = None,
+    timeline: Annotated[
+        bool, Option("--timeline", help="List what happens when in each recording.")
+    ] = False,
+    pause: Annotated[
+        int | None,
+        Option(metavar="N", help="Idle frames that end an action; by default the model's."),
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FIGURE", help="Draw the timeline, as in timeline.png.")
+    ] = None,
     as_json: options.Json = False,
     up: options.UpAxis = None,
     votes: options.Votes = 0,
@@ -49,6 +83,10 @@ def predict(
     from pyg_spectral.inference.labelling import Labeller
     from pyg_spectral.inference.running import choose_device
 
+    if not timeline and (plot or pause is not None):
+        raise ValueError("--plot and --pause need --timeline")
+    if plot:
+        _check_figure(plot, paths, overwrite)
     labeller = Labeller(
         load(model, choose_device(device)),
         out,
@@ -56,12 +94,16 @@ def predict(
         top,
         {"up": up, "category": category, "votes": votes},
         options.read_options(columns, intrinsics, depth_scale),
+        {"up": up, "pause": pause, "votes": votes} if timeline else None,
     )
-    status = 0
+    status, drawn = 0, []
     for record in labeller.label_all(paths):
         if "error" in record:
             print(f"error: {record['error']}", file=sys.stderr)
             status = 1
         else:
             print(json.dumps(record) if as_json else _describe(record), flush=True)
+            drawn += [record] if plot else []
+    if plot and drawn:
+        _draw(drawn, plot, paths, overwrite)
     return status

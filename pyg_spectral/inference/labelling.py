@@ -8,6 +8,7 @@ from typing import Any
 
 from pyg_spectral import io
 from pyg_spectral.inference.predictor import Predictor
+from pyg_spectral.inference.timeline import timeline
 from pyg_spectral.notices import warn
 from pyg_spectral.progress import progress
 
@@ -43,11 +44,15 @@ class Labeller:
     top: int
     options: dict[str, Any]
     read_options: dict[str, Any]
+    # The arguments of a stream, to ask for each recording's actions.
+    timeline: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if self.top < 1:
             raise ValueError(f"--top must be at least 1, got {self.top}")
         self.read_options = self.predictor.read_options(**self.read_options)
+        if self.timeline is not None:
+            self.predictor.stream(**self.timeline)  # Refuses another kind of model at once.
         if self.out is not None and not (self.predictor.task.per_point and self.predictor.classes):
             warn(f"Nothing is written to {self.out}: the model labels no points")
             self.out = None
@@ -73,6 +78,9 @@ class Labeller:
 
     def label(self, sample: Path, target: Path, inputs: set[Path]) -> Record:
         predictor, task = self.predictor, self.predictor.task
+        if self.timeline is not None:
+            actions, frames = timeline(predictor.stream(**self.timeline), sample, self.read_options)
+            return {"frames": frames, "actions": [action._asdict() for action in actions]}
         if self.out:
             place = io.check_label_output(sample, target, overwrite=self.overwrite)
             # The writer guards a file's own source; this guards the other inputs and their frames.

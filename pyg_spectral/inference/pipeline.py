@@ -11,8 +11,10 @@ from torch_geometric.transforms import BaseTransform, Compose
 from pyg_spectral import transforms as T
 from pyg_spectral.inference.settings import Augmentation, Preprocessing
 from pyg_spectral.progress import progress
+from pyg_spectral.transforms.activity import Span
 from pyg_spectral.transforms.base import Chain
 from pyg_spectral.transforms.randomness import drawing_from
+from pyg_spectral.transforms.repetitions import during
 from pyg_spectral.transforms.tiles import tile_sides
 from pyg_spectral.transforms.views import all_views, rows_by_frame
 
@@ -32,14 +34,32 @@ class Pipeline:
     changes: Augmentation
     per_point: bool
 
+    @cached_property
+    def splitter(self) -> T.Repetitions:
+        """What the model takes for a pause, in training and in a timeline."""
+        steps = self.steps
+        stated = {name: x for name in ("pause", "shortest") if (x := getattr(steps, name))}
+        return T.Repetitions(**stated, still=steps.still_pauses is not False)
+
+    def spans(self, data: Data, up: str | None = None) -> list[Span]:
+        if self.steps.remove_background:
+            data = T.RemoveBackground(up or self.steps.up)(data)
+        return self.splitter.spans(data)
+
+    def repetitions(self, data: Data, up: str | None = None) -> list[Data]:
+        """The parts of a recording that are samples of their own."""
+        return list(during(data, self.spans(data, up))) if self.steps.repetitions else [data]
+
     def prepare(self, up: str | None = None, ordered: bool = True) -> Compose:
         steps, parts = self.steps, []
         if not self.per_point:
             parts.append(T.SampleSurface(max(_MESH_POINTS, steps.num_points)))
+        if steps.remove_background:
+            parts.append(T.RemoveBackground(up or steps.up))
         if steps.drop_strays:
             parts.append(T.RemoveStrays())
         if ordered:
-            parts.append(T.CanonicalOrder(tuple(n for n in steps.attributes if n != "extent")))
+            parts.append(T.CanonicalOrder(tuple(steps.stored)))
         parts.append(T.TurnUpright(up or steps.up))
         if "extent" in steps.features:
             parts.append(T.AddExtent())
@@ -53,7 +73,9 @@ class Pipeline:
         steps, changes = self.steps, self.changes
         window = steps.clip_length, steps.frame_stride, steps.clip_stride
         speed = min(changes.speed), max(changes.speed)
-        clips = T.ClipViews(*window, steps.paced, speed, changes.time_warp, self.per_point)
+        clips = T.ClipViews(
+            *window, steps.paced, speed, changes.time_warp, self.per_point, steps.keep_gaps
+        )
         return (
             [clips, T.TileViews(steps.tile_size, steps.tile_overlap)]
             if steps.tile_size
@@ -83,13 +105,16 @@ class Pipeline:
             yield T.RandomNoise(changes.jitter)
 
     def _finish(self, augmented: bool) -> list[BaseTransform]:
-        steps = self.steps
+        steps, phased = self.steps, "phase" in self.steps.features
         return [
             T.NormalizeTile(steps.tile_size, steps.scale)
             if steps.tile_size
             else T.Normalize(steps.normalize, steps.scale, steps.depth_gain),
             *(self._augmentations() if augmented else ()),
-            T.SelectFeatures(steps.attributes, steps.feature_mean, steps.feature_std),
+            *([T.AddPhase(len(range(0, steps.clip_length, steps.frame_stride)))] if phased else ()),
+            T.SelectFeatures(
+                steps.attributes, steps.feature_mean, steps.feature_std, steps.compress
+            ),
         ]
 
     def random_view(self) -> Compose:
@@ -98,7 +123,9 @@ class Pipeline:
 
     def main_view(self, up: str | None = None) -> Compose:
         """From a sample to one fixed input."""
-        return Compose([*self.prepare(up).transforms, T.MainView(self._cuts), *self._finish(False)])
+        first = [T.MainView([self.splitter])] if self.steps.repetitions else []
+        parts = *first, *self.prepare(up).transforms, T.MainView(self._cuts), *self._finish(False)
+        return Compose(list(parts))
 
     def views(self, prepared: Data, votes: int = 0) -> Iterator[Data]:
         """The inputs from which a result is merged: once, or seeded and augmented for each vote."""

@@ -18,6 +18,8 @@ from pyg_spectral.inference.checkpoint import CARD, WEIGHTS, load_weights, locat
 from pyg_spectral.inference.pipeline import Pipeline
 from pyg_spectral.inference.poses import likeliest, poses
 from pyg_spectral.inference.running import View, outputs
+from pyg_spectral.inference.streaming import Action, Stream
+from pyg_spectral.inference.timeline import timeline
 from pyg_spectral.models.registry import build_model
 from pyg_spectral.tasks import Task, find_task
 from pyg_spectral.transforms.geometry import positions
@@ -113,6 +115,26 @@ class Predictor:
         holes = found.new_full((len(data.valid), found.size(1)), torch.nan)
         return holes.index_put((data.valid,), found)
 
+    def stream(self, up: str | None = None, pause: int | None = None, votes: int = 0) -> Stream:
+        """A :class:`Stream`, which takes a live sensor's frames one at a time."""
+        return Stream(self, up, pause, votes)
+
+    def timeline(
+        self,
+        recording: Data | str | os.PathLike,
+        up: str | None = None,
+        pause: int | None = None,
+        votes: int = 0,
+        **read_options: Any,
+    ) -> list[Action]:
+        """The actions of a long recording, in order. It takes the arguments of :class:`Stream`."""
+        stream = self.stream(up, pause, votes)
+        return timeline(stream, recording, self.read_options(**read_options))[0]
+
+    def up_of(self, data: Data, up: str | None) -> str | None:
+        """The up axis that replaces the training data's, if any does."""
+        return up or (None if self.card.fixed_up else data.get("up"))
+
     def _category(self, data: Data, name: str | None) -> Tensor | None:
         known = {own.casefold(): category.index for own, category in self.card.categories.items()}
         if name is None and not known:
@@ -128,9 +150,9 @@ class Predictor:
         return torch.tensor([int(index)])
 
     def _prepared(
-        self, data: Data, up: str | None, category: str | None, posed: bool
+        self, data: Data, up: str | None, category: str | None, posed: bool, split: bool
     ) -> list[Data]:
-        """The sample, checked and ready to be cut, in each pose that is tried."""
+        """The sample, checked and ready to be cut, in each pose that is tried or repetition."""
         if data.get("batch") is not None and data.batch.any():
             raise ValueError(
                 "expected one sample, not a batch; use predict_all(batch.to_data_list())"
@@ -151,7 +173,9 @@ class Predictor:
             raise ValueError("the sample has no points")
         if not self.task.per_point and self.clip_length > 1 and data.get("time") is None:
             raise ValueError("the model classifies videos, and this is a single cloud")
-        up = up or (None if self.card.fixed_up else data.get("up"))
+        up = self.up_of(data, up)
+        if split and self.pipeline.steps.repetitions:
+            return list(map(self.pipeline.prepare(up), self.pipeline.repetitions(data, up)))
         searches = self.pipeline.steps.find_pose and not posed
         found = poses(self.pipeline, data, up) if searches else [self.pipeline.prepare(up)(data)]
         self.pipeline.check_units(found[0])
@@ -164,19 +188,22 @@ class Predictor:
         category: str | None = None,
         votes: int = 0,
         posed: bool = False,
+        split: bool = True,
     ) -> Iterator[Tensor]:
         """Yields each sample's result in turn, running the views of several samples together.
 
-        With :obj:`posed`, a model that would look for a sample's pose takes it as it stands.
+        With :obj:`posed`, a model that would look for a sample's pose takes it as it stands. A
+        model that was trained on repetitions gives their mean, unless :obj:`split` is off.
         """
         if votes < 0:
             raise ValueError(f"'votes' must not be negative, got {votes}")
         if self.pipeline is None and (votes or up):
             raise ValueError("'votes' and 'up' need preprocessing that is saved with the weights")
+        is_split = split and self.pipeline and self.pipeline.steps.repetitions
 
         def views() -> Iterator[View]:
             for number, data in enumerate(samples):
-                for whole in self._prepared(data, up, category, posed):
+                for whole in self._prepared(data, up, category, posed, split):
                     for view in self.pipeline.views(whole, votes) if self.pipeline else [whole]:
                         yield View(number, whole, view)
 
@@ -186,7 +213,7 @@ class Predictor:
             for whole, pairs in groupby(of_sample, lambda pair: pair[0].whole):
                 merged = ((self._numbered(view.data), output) for view, output in pairs)
                 results.append(self.task.merge(whole, merged, votes > 0))
-            yield likeliest(results)
+            yield torch.stack(results).mean(dim=0) if is_split else likeliest(results)
 
     def _numbered(self, view: Data) -> Data:
         """A sample that was not cut is its own view, whatever ids and weights it brings."""

@@ -13,6 +13,7 @@ from pydantic import (
     PositiveInt,
     ValidationError,
     field_validator,
+    model_validator,
 )
 
 from pyg_spectral.axes import Up
@@ -22,7 +23,12 @@ Chance = Annotated[float, Field(ge=0, le=1)]
 Range = tuple[PositiveFloat, PositiveFloat]
 
 # Features that are attributes of a sample. Any other name is a column, which `read` puts in x.
-ATTRIBUTES = "x", "rgb", "normal", "extent"
+OF_THE_VIEW = {"pos": 3, "phase": 1}  # With their widths. They are standardised already.
+ATTRIBUTES = "x", "rgb", "normal", "extent", *OF_THE_VIEW
+_DERIVED = {"extent": 3} | OF_THE_VIEW
+# What training measures if a recipe says "auto", and the values that stand in until then.
+_MEASURABLE = {"num_points": 1024, "clip_length": 1024, "scale": 1.0}
+_FOR_ACTIONS = "remove_background", "keep_gaps", "repetitions", "pause", "shortest", "measured"
 _TYPE_NAME = re.compile(r"\[|^constrained-")  # pydantic lists a union's members among the keys.
 
 
@@ -63,7 +69,7 @@ class Preprocessing(Section):
     num_points: PositiveInt = 1024
     fps_points: PositiveInt | None = None
     drop_strays: bool | None = None
-    normalize: Literal["sphere", "box", "rms", "center"] = "sphere"
+    normalize: Literal["sphere", "box", "rms", "center", "median"] = "sphere"
     scale: PositiveFloat = 1.0
     depth_gain: PositiveFloat = 1.0
     up: Up | None = None
@@ -78,6 +84,22 @@ class Preprocessing(Section):
     tile_size: PositiveFloat | None = None
     tile_points: PositiveInt | None = None
     tile_overlap: PositiveInt = 2
+    compress: bool = False
+    remove_background: bool | None = None
+    keep_gaps: bool = False
+    repetitions: bool = False
+    pause: PositiveInt | None = None
+    shortest: PositiveInt | None = None
+    still_pauses: bool | None = None
+    measured: list[Literal["num_points", "clip_length", "scale"]] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _note_what_to_measure(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        open_ = {name: x for name, x in _MEASURABLE.items() if values.get(name) == "auto"}
+        return values | open_ | {"measured": list(open_)} if open_ else values
 
     @field_validator("features", mode="before")
     @classmethod
@@ -105,8 +127,30 @@ class Preprocessing(Section):
         """The attributes of a sample that hold the features."""
         return list(dict.fromkeys(n if n in ATTRIBUTES else "x" for n in self.features))
 
+    @property
+    def stored(self) -> list[str]:
+        """Those of the attributes that a sample must bring along."""
+        return [name for name in self.attributes if name not in _DERIVED]
+
+    @property
+    def stored_width(self) -> int:
+        return len(self.feature_mean) - sum(_DERIVED.get(name, 0) for name in self.attributes)
+
+    @property
+    def keeps_units(self) -> bool:
+        return self.normalize in ("center", "median")
+
     def check(self, per_point: bool) -> None:
         """Refuses settings that do not suit answers for each point, or for each sample."""
+        if per_point or self.clip_length == 1:
+            for name in _FOR_ACTIONS:
+                if getattr(self, name):
+                    what = f'{self.measured[0]}="auto"' if name == "measured" else name
+                    raise ValueError(f"preprocess.{what} is for classifying videos")
+        if self.repetitions and self.find_pose:
+            raise ValueError("preprocess.find_pose cannot stand beside repetitions")
+        if self.keep_gaps and self.paced:
+            raise ValueError("preprocess.paced ignores time, so it cannot stand beside keep_gaps")
         if self.paced and (per_point or self.clip_length <= self.frame_stride):
             raise ValueError("preprocess.paced is for classifying clips of several frames")
         if not per_point:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pyg_spectral.io.checks import check_count
 from pyg_spectral.io.cloud import UNLABELLED, Cloud
+from pyg_spectral.io.frame_numbers import numbers_of_times
 
 _WIDTHS = {"normal": 3, "rgb": 3, "y": 1, "frame": 1, "time": 1}
 _SHORTEST_FRAME = 0.004  # Seconds. A scanner fires far more often than any sensor gives frames.
@@ -93,7 +94,8 @@ def _frames_of_numbers(frame: np.ndarray) -> np.ndarray | None:
     if missing.any():
         raise ValueError(f"the frame number is missing for {missing.sum():,} of its points")
     if not is_whole(frame):
-        return np.unique(frame, return_inverse=True)[1]
+        stamps, ranks = np.unique(frame, return_inverse=True)
+        return numbers_of_times(stamps)[ranks]
     frame = frame.astype(np.int64) - int(frame.min())
     if _restarts(frame):
         raise ValueError(
@@ -136,4 +138,5 @@ def _frames_of_times(time: np.ndarray) -> np.ndarray | None:
     shared = points >= min(count, 256)  # A lidar has up to 128 beams.
     if not (is_slow or counts_up or shared):
         return None
-    return _frames_of_numbers(time) if whole and steps.min() == 1 else ranks
+    are_numbers = whole and steps.min() == 1
+    return _frames_of_numbers(time) if are_numbers else numbers_of_times(stamps)[ranks]

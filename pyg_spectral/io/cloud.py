@@ -65,12 +65,12 @@ def _origin(pos: np.ndarray) -> np.ndarray:
     return (low + high) / 2
 
 
-def join_frames(frames: Sequence[Cloud]) -> Cloud:
+def join_frames(frames: Sequence[Cloud], numbers: np.ndarray | None = None) -> Cloud:
     """A video of the frames, with labels where any has them and what else all of them have."""
     sizes = [len(frame.pos) for frame in frames]
     check_count(sum(sizes))
     filled = [frame for frame in frames if len(frame.pos)] or frames
-    attributes = {"time": np.repeat(np.arange(len(frames)), sizes)}
+    attributes = {"time": np.repeat(np.arange(len(frames)) if numbers is None else numbers, sizes)}
     for name in sorted({name for frame in filled for name in frame.attributes} - {"time"}):
         parts = [frame.attributes[name] for frame in filled if name in frame.attributes]
         if name == "y":
@@ -86,5 +86,5 @@ def join_frames(frames: Sequence[Cloud]) -> Cloud:
         np.concatenate([frame.valid for frame in frames]),
         attributes,
         np.concatenate(faces) if faces else None,
-        up=frames[0].up if len({frame.up for frame in frames}) == 1 else None,
+        up=filled[0].up if len({frame.up for frame in filled}) == 1 else None,
     )

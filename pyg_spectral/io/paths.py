@@ -65,7 +65,7 @@ def natural_key(path: PathLike) -> tuple[tuple[str | int, ...], str]:
     return tuple(int(piece) if i % 2 else piece for i, piece in enumerate(pieces)), name
 
 
-def _time_stamps(files: list[Path]) -> dict[Path, Decimal] | None:
+def time_stamps(files: list[Path]) -> dict[Path, Decimal] | None:
     """The numbers of names such as ``t17.25`` and ``t17.5``, unless they count as 1.9, 1.10 do."""
     found = {file: match for file in files if (match := _STAMPED.fullmatch(file.stem))}
     if len(found) < len(files) or len({(m["head"], m["tail"]) for m in found.values()}) > 1:
@@ -82,7 +82,7 @@ def frame_files(folder: Path) -> list[Path]:
         raise ValueError(
             f"{folder}: the folder holds no frames (point files or 16-bit depth images)"
         )
-    if stamps := _time_stamps(files):
+    if stamps := time_stamps(files):
         files.sort(key=stamps.__getitem__)
     if 0 < len(others := [file for file in files if _OTHER_DATA.search(file.stem)]) < len(files):
         raise ValueError(

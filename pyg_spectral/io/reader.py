@@ -1,7 +1,9 @@
 """One entrance for every format."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch_geometric.data import Data
@@ -11,6 +13,7 @@ from pyg_spectral.io.checks import blaming, check_bytes
 from pyg_spectral.io.cloud import Cloud, join_frames
 from pyg_spectral.io.columns import choose_features
 from pyg_spectral.io.depth import MSR_NAME, UP, camera_file, read_mat, read_msr_bin, read_png
+from pyg_spectral.io.frame_numbers import numbers_of_files
 from pyg_spectral.io.kitti import label_file, read_kitti
 from pyg_spectral.io.las import LasFile
 from pyg_spectral.io.meshes import read_obj, read_off, read_stl
@@ -39,6 +42,7 @@ _READERS: dict[str, Callable[[Path, ReadOptions], Cloud]] = {
     ".png": read_png,
     ".mat": read_mat,
 }
+_AT_MOST_A_HEADER = re.compile(rb"[^\d\n]*\s*")
 _MAY_BE_DEPTH = {".npy", ".npz", ".bin", ".png", ".mat"}
 
 
@@ -84,15 +88,26 @@ def read(
     """
     path, options = Path(path), ReadOptions(features, columns, intrinsics, depth_scale)
     if is_video_folder(path):
-        frames = [_read_frame(file, options) for file in frame_files(path)]
+        files = frame_files(path)
+        frames = [_read_frame(file, options) for file in files]
         with blaming(path):
-            cloud = join_frames(frames)
+            cloud = join_frames(frames, numbers_of_files(files))
     else:
         cloud = read_file(path, options)
     with blaming(path):
         if not len(cloud.pos):
             raise ValueError("all its points are holes" if len(cloud.valid) else "it has no points")
         return cloud.to_data()
+
+
+def read_frames(folder: PathLike, **options: Any) -> Iterator[tuple[int, Data | None]]:
+    """A folder's frames one by one, with their numbers. One without points is ``None``."""
+    chosen, files = ReadOptions(**options), frame_files(Path(folder))
+    for number, file in zip(numbers_of_files(files).tolist(), files, strict=True):
+        cloud = _read_frame(file, chosen)
+        with blaming(file):
+            frame = cloud.to_data() if len(cloud.pos) else None
+        yield number, frame
 
 
 def source_files(path: PathLike) -> list[Path]:
@@ -139,7 +154,14 @@ def _reader(path: Path) -> Callable[[Path, ReadOptions], Cloud]:
     return _READERS[suffix]
 
 
+def _has_no_rows(path: Path) -> bool:
+    is_short_text = path.suffix.lower() in TEXT_SUFFIXES and path.stat().st_size < 1024
+    return is_short_text and bool(_AT_MOST_A_HEADER.fullmatch(path.read_bytes()))
+
+
 def _read_frame(path: Path, options: ReadOptions) -> Cloud:
+    if _has_no_rows(path):
+        return Cloud(np.empty((0, 3), np.float32), np.empty(0, bool), {})
     frame = read_file(path, options)
     if np.any(frame.attributes.get("time", 0)):
         raise ValueError(

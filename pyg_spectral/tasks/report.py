@@ -25,6 +25,8 @@ def summarize(scores: Scores) -> str:
             if isinstance(x, float) and key != "accuracy_unpadded"
         )
         text += f" on {scores['samples']:,} samples"
+    if "recordings" in scores:
+        text += f", the repetitions in {scores['recordings']:,} recordings"
     if "accuracy_unpadded" in scores:
         share, count = scores["accuracy_unpadded"], scores["samples_unpadded"]
         text += f" ({share:.1%} on the {count:,} that fill a clip)"

@@ -61,5 +61,5 @@ def evaluate(
     if data is None or isinstance(data, str | Path):
         predictor.read_options()  # Refuses files that would lack the caller's transforms.
     with main_first():
-        samples, note = samples_to_score(predictor.card, data, split)
+        samples, note = samples_to_score(predictor.card, data, split, predictor.pipeline)
     return score(predictor, samples, votes, up, classes) | note

@@ -132,11 +132,13 @@ def _check_same_data(out: Path, stored: Card, samples: Samples, fingerprint: str
         )
 
 
-def _held_out(whole: Samples | None, seen: set[str]) -> tuple[Samples | None, Scores]:
+def _held_out(
+    whole: Samples | None, seen: set[str], pipeline: Pipeline | None
+) -> tuple[Samples | None, Scores]:
     """The samples that may be scored, and a note on the others."""
     if whole is None:
         return None, {}
-    unseen = whole.without(seen)
+    unseen = (whole := whole.repetitions(pipeline)).without(seen)
     return unseen, {"left_out": len(whole) - len(unseen)} if len(unseen) < len(whole) else {}
 
 
@@ -168,7 +170,7 @@ def fit_with(
             steps = stored.preprocessing
         state = on_main(lambda: run_folder.read_state(out))
         pipeline = Pipeline(steps, settings.augment, task.per_point) if steps else None
-        views = RandomViews(samples, pipeline)
+        views = RandomViews(samples := samples.repetitions(pipeline), pipeline)
         output = _first_output(model.to(own_device(settings.runtime.device)), task, views)
         if state.step:
             load_weights(model, out / run_folder.STATE, weights=state.weights)
@@ -180,11 +182,11 @@ def fit_with(
 
         earlier = inherited(train.init_from, task) if not stored else set()
         known = stored.seen.trained_on.split() if stored and stored.seen else ()
-        trained_on = {*samples.digests, *earlier, *known}
-        validation, left_out = _held_out(validation, trained_on)
+        trained_on = {*samples.all_digests, *earlier, *known}
+        validation, left_out = _held_out(validation, trained_on, pipeline)
         if validation is not None and not len(validation):
             raise ValueError("Every validation sample is trained on, so its score would mislead")
-        validated_on = set(validation.digests if validation else ())
+        validated_on = validation.all_digests if validation else set()
         card = stored or Card(
             task=task.name,
             model=describe_model(model),  # type: ignore[arg-type]
@@ -227,7 +229,7 @@ def fit_with(
             )
         if state.best:
             model.load_state_dict(state.best)
-        test, left_out = _held_out(test, trained_on)
+        test, left_out = _held_out(test, trained_on, pipeline)
         if test:
             results["test"] = scored(test, left_out)
         elif test is not None:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.inference.checkpoint import CARD, locate, read_card
 from pyg_spectral.inference.settings import Model, Preprocessing
 from pyg_spectral.models.registry import build_model, complete_arguments, find_model
@@ -21,6 +22,7 @@ from pyg_spectral.training.samples import Samples, Sets
 from pyg_spectral.training.scoring import over_folds
 from pyg_spectral.training.splits import Source, Splits
 from pyg_spectral.training.survey import survey
+from pyg_spectral.training.video_survey import ball_radius
 
 
 def model_for(model: Model, seed: int = 0, **measured: Any) -> nn.Module:
@@ -39,10 +41,23 @@ def model_for(model: Model, seed: int = 0, **measured: Any) -> nn.Module:
         return build_model(model.name, complete_arguments(model.name, arguments))
 
 
+def _with_radius(model: Model, samples: Samples, steps: Preprocessing) -> Model:
+    """Measures a radius that is "auto", for balls of the model's ``max_neighbors``."""
+    arguments = find_model(model.name).defaults() | model.arguments
+    if arguments.get("radius") != "auto" or "max_neighbors" not in arguments:
+        return model
+    check_counts(max_neighbors=arguments["max_neighbors"])
+    radius = ball_radius(samples, steps, arguments["max_neighbors"])
+    return model.model_copy(update={"radius": radius})
+
+
 def _measured_data(recipe: Recipe) -> tuple[Splits, Preprocessing]:
     task, wanted, start = recipe.find_task(), recipe.preprocess, recipe.train.init_from
-    if start and wanted.features == "auto" and (own := read_card(locate(start)).preprocessing):
-        wanted = wanted.model_copy(update={"features": own.features})
+    if start and (own := read_card(locate(start)).preprocessing):
+        if wanted.features == "auto":
+            wanted = wanted.model_copy(update={"features": own.features})
+        if wanted.remove_background is None and wanted.clip_length > 1 and not task.per_point:
+            wanted = wanted.model_copy(update={"remove_background": own.remove_background})
     source = Source.of(recipe.data, task.layout, recipe.few_shot, wanted.columns)
     splits = source.splits()
     steps = survey(Samples(splits.train), wanted, task.per_point, keep_constant=bool(start))
@@ -69,7 +84,10 @@ def _train_once(recipe: Recipe, out: Path) -> Scores:
         dataset = splits.train
         sizes = {"num_classes": dataset.num_classes, "in_channels": len(steps.feature_mean)}
         model = model_for(
-            recipe.model, recipe.seed, num_categories=len(dataset.categories or ()), **sizes
+            _with_radius(recipe.model, Samples(dataset), steps),
+            recipe.seed,
+            num_categories=len(dataset.categories or ()),
+            **sizes,
         )
     else:
         model = model_for(stored.model, recipe.seed)

@@ -15,8 +15,11 @@ from torch import Tensor
 from torch_geometric.data import Data, Dataset
 
 from pyg_spectral.datasets import PointDataset, point_digest
+from pyg_spectral.inference.pipeline import Pipeline
 from pyg_spectral.progress import progress
+from pyg_spectral.transforms.activity import Span
 from pyg_spectral.transforms.randomness import drawing_from
+from pyg_spectral.transforms.repetitions import during
 
 # Samples with nothing else are known by their points, as the same cloud in a file would be.
 _OF_A_CLOUD = {"pos", "time", "face", "origin", "valid", "up", "rgb", "normal", "category", "y"}
@@ -58,6 +61,11 @@ def _untransformed(source: Any, row: int) -> Any:
     return source.get(source.indices()[row]) if isinstance(source, Dataset) else source[row]
 
 
+class Repetition(NamedTuple):
+    span: Span
+    digest: str
+
+
 class Samples:
     """Some rows of a data set or a list. Outside a graph's ``mask``, labels count nowhere."""
 
@@ -68,6 +76,7 @@ class Samples:
             raise ValueError(f"Expected a data set or a list of Data, not {type(source).__name__}")
         self.source, self.mask = source, mask
         self.rows: Sequence[int] = range(len(source))
+        self.parts: list[Repetition] | None = None  # For each row, if recordings are split.
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -88,12 +97,26 @@ class Samples:
                 raise ValueError(f"The graph has a train_mask, so it needs a 1-D {self.mask}")
             data = copy.copy(data)
             data.y = data.y.flatten().where(data[self.mask].bool(), -1)
-        return data
+        return data if self.parts is None else next(during(data, [self.parts[index].span]))
 
     def select(self, indices: Iterable[int]) -> "Samples":
-        chosen = copy.copy(self)
+        chosen, indices = copy.copy(self), list(indices)
         chosen.rows = [self.rows[index] for index in indices]
+        chosen.parts = self.parts and [self.parts[index] for index in indices]
         return chosen
+
+    def repetitions(self, pipeline: Pipeline | None) -> "Samples":
+        """Each repetition as a sample, if the model wants that."""
+        if pipeline is None or not pipeline.steps.repetitions or self.parts is not None:
+            return self
+        indices, parts = list[int](), list[Repetition]()
+        for index, data in enumerate(progress(self, "Finding pauses", unit="sample")):
+            spans = pipeline.spans(data)
+            indices += [index] * len(spans)
+            parts += map(Repetition, spans, map(point_digest, during(data, spans)))
+        split = self.select(indices)
+        split.parts = parts
+        return split
 
     @property
     def transforms(self) -> str | None:
@@ -138,8 +161,15 @@ class Samples:
     def fingerprint(self) -> str:
         return self._identities[1]
 
+    @property
+    def all_digests(self) -> set[str]:
+        """A repetition is known by its recording's digest and by its own."""
+        return {*self.digests, *(part.digest for part in self.parts or ())}
+
     def without(self, digests: set[str]) -> "Samples":
-        return self.select(i for i, digest in enumerate(self.digests) if digest not in digests)
+        own = [part.digest for part in self.parts] if self.parts else self.digests
+        pairs = zip(self.digests, own, strict=True)
+        return self.select(i for i, pair in enumerate(pairs) if digests.isdisjoint(pair))
 
 
 class Sets(NamedTuple):

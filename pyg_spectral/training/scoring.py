@@ -32,7 +32,8 @@ def predictions(
 ) -> Iterator[tuple[Data, Tensor]]:
     """Each sample, with the predictor's result. A set that knows its axes is taken as it stands."""
     stated, (given, again) = stated_up(predictor.card, samples.source), tee(samples)
-    results = predictor.predict_all(given, up or stated, votes=votes, posed=stated is not None)
+    posed, split = stated is not None, samples.parts is None
+    results = predictor.predict_all(given, up or stated, votes=votes, posed=posed, split=split)
     return zip(again, results, strict=True)
 
 
@@ -46,14 +47,18 @@ def score(
     """Scores every sample once. Among several processes, each takes whole samples."""
     if len(samples) == 0:
         raise ValueError("There are no samples to score")
-    task, here = predictor.task.for_scoring(samples.source, merges, predictor.clip_length), place()
+    samples, steps = samples.repetitions(predictor.pipeline), predictor.card.preprocessing
+    padded_to = 1 if steps and steps.keep_gaps else predictor.clip_length
+    task, here = predictor.task.for_scoring(samples.source, merges, padded_to), place()
     indices = range(here.rank, len(samples), here.size)
     pairs = predictions(predictor, samples.select(indices), votes, up)
     shown = progress(pairs, "Scoring", len(indices), unit="sample", enabled=here.is_main)
     own = agreed(lambda: [task.measure(result, data) for data, result in shown])
     measures = dict(gather(list(zip(indices, own, strict=True))))
     scores = task.scores([measures[index] for index in range(len(samples))])
-    return scores | {"samples": len(samples)} | ({"votes": votes} if votes else {})
+    scores |= {"samples": len(samples)}
+    scores |= {"recordings": len(set(samples.rows))} if samples.parts else {}
+    return scores | ({"votes": votes} if votes else {})
 
 
 def over_folds(folds: list[Scores]) -> Scores:

@@ -5,6 +5,7 @@ from typing import Any
 
 from pyg_spectral.inference.card import Card
 from pyg_spectral.inference.checkpoint import locate, read_card
+from pyg_spectral.inference.pipeline import Pipeline
 from pyg_spectral.tasks import Task
 from pyg_spectral.tasks.base import Scores
 from pyg_spectral.training.samples import Samples
@@ -31,7 +32,9 @@ def inherited(init_from: str | None, task: Task) -> set[str]:
     return seen[0] if seen else set()
 
 
-def samples_to_score(card: Card, data: Any, split: str) -> tuple[Samples, Scores]:
+def samples_to_score(
+    card: Card, data: Any, split: str, pipeline: Pipeline | None = None
+) -> tuple[Samples, Scores]:
     """A split of a folder, or a data set, less what the run has seen; and a note on that."""
     is_a_place = data is None or isinstance(data, str | Path)
     seen = seen_by(card, data if is_a_place else None)
@@ -53,8 +56,9 @@ def samples_to_score(card: Card, data: Any, split: str) -> tuple[Samples, Scores
             )
         data = source.open(split) if whole is None else whole
     given = Samples(data, f"{split if split in ('train', 'val') else 'test'}_mask")
+    given = given.repetitions(pipeline)
     if split == "train":
-        count = sum(digest in trained for digest in given.digests)
+        count = len(given) - len(given.without(trained))
         return given, {"trained_on": count} if count else {}
     unseen = given.without(trained if whole is None else trained | validated)
     if len(given) and not len(unseen):

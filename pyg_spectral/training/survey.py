@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from pyg_spectral.inference.settings import Preprocessing
+from pyg_spectral.inference.settings import OF_THE_VIEW, Preprocessing
 from pyg_spectral.progress import progress
 from pyg_spectral.training.samples import Samples
+from pyg_spectral.training.video_survey import survey_videos
 from pyg_spectral.transforms import AddExtent, SampleSurface, TurnUpright
 from pyg_spectral.transforms.features import feature
 from pyg_spectral.transforms.tiles import tile_sides
@@ -16,11 +17,16 @@ from pyg_spectral.transforms.tiles import tile_sides
 _SAMPLES, _ROWS, _MESH_POINTS = 32, 10_000, 1024
 
 
-def _scales(name: str, values: np.ndarray) -> Iterator[tuple[float, float]]:
+def _scales(name: str, values: np.ndarray, robust: bool) -> Iterator[tuple[float, float]]:
     """Each column's mean and deviation, which is 0 for a constant one."""
     if name == "normal":  # Turning a normal must stay a rotation.
         return iter([(0.0, float(np.sqrt(np.mean(values**2))))] * 3)
     spread = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 0)
+    if robust:  # The quantiles of a normal distribution's mean and deviation.
+        low, middle, high = np.quantile(values, [0.16, 0.5, 0.84], axis=0)
+        return zip(
+            middle.tolist(), np.where(high > low, (high - low) / 2, spread).tolist(), strict=True
+        )
     return zip(values.mean(axis=0).tolist(), spread.tolist(), strict=True)
 
 
@@ -45,7 +51,9 @@ def survey(
     up = steps.up or getattr(samples.source, "up", None) or first.get("up") or "z"
     if steps.features == "auto":
         steps = steps.model_copy(update={"features": [n for n in ("x", "rgb") if n in first]})
-    rows: dict[str, list[np.ndarray]] = {name: [] for name in steps.attributes}
+    if steps.clip_length > 1 and not per_point:
+        steps = survey_videos(samples, steps.model_copy(update={"up": up}))
+    rows: dict[str, list[np.ndarray]] = {n: [] for n in steps.attributes if n not in OF_THE_VIEW}
     sides: list[float] = []
     needs_tiles = steps.tile_points and not steps.tile_size
     chosen = rng.permutation(len(samples))[: _SAMPLES if rows or needs_tiles else 0]
@@ -59,8 +67,11 @@ def survey(
 
     kept: list[str] = []
     scales: list[tuple[float, float]] = []
-    for name, found in rows.items():
-        own = list(_scales(name, np.concatenate(found, dtype=np.float64)))
+    for name in steps.attributes:
+        if name in OF_THE_VIEW:
+            own = [(0.0, 1.0)] * OF_THE_VIEW[name]
+        else:
+            own = list(_scales(name, np.concatenate(rows[name], dtype=np.float64), steps.compress))
         if name == "x" and steps.columns:
             if len(own) != len(steps.columns):
                 raise ValueError(f"x must hold the columns {', '.join(steps.columns)}")

@@ -7,6 +7,7 @@ from pyg_spectral.transforms.augmentation import (
     RandomTurn,
     RandomWarp,
 )
+from pyg_spectral.transforms.background import RemoveBackground
 from pyg_spectral.transforms.bands import GFTBandSplit
 from pyg_spectral.transforms.cleaning import CanonicalOrder, RemoveStrays, SampleSurface
 from pyg_spectral.transforms.clip import Clip
@@ -19,7 +20,8 @@ from pyg_spectral.transforms.fourier import AddFourierBasis
 from pyg_spectral.transforms.graphs import KNNGraph, RadiusGraph
 from pyg_spectral.transforms.masking import HighFrequencyMask, RandomMask, high_frequency_score
 from pyg_spectral.transforms.normalizing import Normalize, NormalizeTile
-from pyg_spectral.transforms.pacing import AddProgress
+from pyg_spectral.transforms.pacing import AddPhase, AddProgress
+from pyg_spectral.transforms.repetitions import Repetitions
 from pyg_spectral.transforms.sampling import FarthestPoints, RandomPoints
 from pyg_spectral.transforms.signatures import AddHeatKernelSignature, AddWaveKernelSignature
 from pyg_spectral.transforms.tiles import TileViews
@@ -32,6 +34,7 @@ __all__ = [
     "AddFourierBasis",
     "AddHeatKernelSignature",
     "AddLaplacianEigenvectorPE",
+    "AddPhase",
     "AddProgress",
     "AddWaveKernelSignature",
     "AddWavelets",
@@ -56,7 +59,9 @@ __all__ = [
     "RandomStretch",
     "RandomTurn",
     "RandomWarp",
+    "RemoveBackground",
     "RemoveStrays",
+    "Repetitions",
     "SampleSurface",
     "SelectFeatures",
     "SpectralFilter",

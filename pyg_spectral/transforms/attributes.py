@@ -12,7 +12,19 @@ BASIS = "eigenvectors", "eigenvalues", "eigenmask", "eigen_digest"
 MASS = "point_mass"  # Beside the basis of a surface.
 PER_FRAME = *BANDS[1:], *BASIS[1:]
 
-_PER_POINT = "pos", "x", "normal", "rgb", "time", "extent", "n_id", BANDS[0], BASIS[0], MASS
+_PER_POINT = (
+    "pos",
+    "x",
+    "normal",
+    "rgb",
+    "time",
+    "extent",
+    "phase",
+    "n_id",
+    BANDS[0],
+    BASIS[0],
+    MASS,
+)
 _NEVER_PER_POINT = "origin", "category", "intrinsics", "valid", "progress", *PER_FRAME
 _NUMPY_TYPES = torch.float32, torch.float64, torch.long
 

@@ -14,7 +14,7 @@ from pyg_spectral.transforms.augmentation import check_between, check_range
 from pyg_spectral.transforms.clip import keep_frames
 from pyg_spectral.transforms.pacing import frames_at, progress_of
 from pyg_spectral.transforms.randomness import generator
-from pyg_spectral.transforms.views import Views, labelled_row, rows_by_frame
+from pyg_spectral.transforms.views import Views, frame_numbers, labelled_row, rows_by_frame
 
 # Paced clips hold at least this share of a video's motion in training, and these parts in scoring.
 _SHORTEST_PART = 0.5
@@ -39,6 +39,8 @@ class ClipViews(Views):
             or the reverse. (default: :obj:`0`)
         cover (bool): For per-point labels. No frame repeats, :meth:`views` holds every frame, and
             a random clip holds a labelled point. (default: :obj:`False`)
+        gaps (bool): Frames without points count too, and stay gaps in a clip's :obj:`time`. A
+            short video is then not filled up. (default: :obj:`False`)
 
     Example:
         >>> import torch
@@ -56,6 +58,7 @@ class ClipViews(Views):
     speed: tuple[float, float] = (1.0, 1.0)
     time_warp: float = 0.0
     cover: bool = False
+    gaps: bool = False
 
     def __post_init__(self) -> None:
         check_counts(length=self.length, frame_stride=self.frame_stride, stride=self.stride)
@@ -65,6 +68,8 @@ class ClipViews(Views):
             raise ValueError("per-point labels need every frame, so clips cannot skip or be paced")
         if self.paced and self.length <= self.frame_stride:
             raise ValueError("only clips of several frames can be paced")
+        if self.gaps and (self.cover or self.paced):
+            raise ValueError("clips that keep their gaps can neither be paced nor cover a video")
 
     @property
     def _offsets(self) -> ndarray:
@@ -78,6 +83,24 @@ class ClipViews(Views):
             return clip
         return keep_frames(clip, frames, chosen.tolist())
 
+    def _timed(self, data: Data, frames: list[ndarray], wanted: ndarray) -> Data:
+        """The clip of these frame numbers. Those without points leave gaps."""
+        numbers = frame_numbers(data, frames)
+        found = np.searchsorted(numbers, wanted).clip(max=len(frames) - 1)
+        places = np.flatnonzero(numbers[found] == wanted)
+        clip = self._clip(data, frames, found[places])
+        clip.time = torch.from_numpy(places).to(clip.time.device)[clip.time]
+        return clip
+
+    def _starts(self, data: Data, frames: list[ndarray], span: int) -> ndarray:
+        """The frames with points, up to the first from which a window reaches the video's end."""
+        numbers = frame_numbers(data, frames)
+        return numbers[: np.searchsorted(numbers, numbers[-1] - span) + 1]
+
+    def _fixed_starts(self, data: Data, frames: list[ndarray]) -> ndarray:
+        starts = self._starts(data, frames, self.length - 1)
+        return np.union1d(starts[:: self.stride], starts[-1])
+
     def transform(self, data: Data) -> Data:
         frames, rng = rows_by_frame(data), generator()
         if len(frames) == self.length == 1:
@@ -86,6 +109,9 @@ class ClipViews(Views):
         if self.time_warp:
             phase += rng.uniform(-self.time_warp, self.time_warp) * phase * (1 - phase)
         offsets = (phase * self._offsets[-1] * rng.uniform(*self.speed)).round().astype(int)
+        if self.gaps and "time" in data:
+            start = rng.choice(self._starts(data, frames, offsets[-1]))
+            return self._timed(data, frames, start + offsets)
         last_start = max(0, last - offsets[-1])
         if self.paced and rng.random() < self.paced:
             part = rng.uniform(_SHORTEST_PART, 1)
@@ -122,11 +148,18 @@ class ClipViews(Views):
         if self.paced:
             return next(self.views(data))
         frames = rows_by_frame(data)
+        if self.gaps and "time" in data:
+            starts = self._fixed_starts(data, frames)
+            return self._timed(data, frames, starts[len(starts) // 2] + self._offsets)
         windows = self._windows(len(frames))
         return self._clip(data, frames, windows[len(windows) // 2])
 
     def views(self, data: Data) -> Iterator[Data]:
         frames = rows_by_frame(data)
+        if self.gaps and "time" in data:
+            for start in self._fixed_starts(data, frames):
+                yield self._timed(data, frames, start + self._offsets)
+            return
         windows = self._windows(len(frames))
         if not self.paced or len(frames) == 1:
             yield from (self._clip(data, frames, chosen) for chosen in windows)

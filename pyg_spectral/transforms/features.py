@@ -33,6 +33,8 @@ class SelectFeatures(PointTransform):
             removed.
         mean (Sequence[float], optional): Subtracted from each column.
         std (Sequence[float], optional): Divides each column. One with :obj:`0` is always zero.
+        compress (bool): Take :math:`\operatorname{arsinh}` of the result, which keeps small values
+            and tames a sensor's wild ones. (default: :obj:`False`)
 
     Example:
         >>> import torch
@@ -46,6 +48,7 @@ class SelectFeatures(PointTransform):
     names: Sequence[str]
     mean: Sequence[float] | None = None
     std: Sequence[float] | None = None
+    compress: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.names, str):
@@ -65,7 +68,7 @@ class SelectFeatures(PointTransform):
             x = x - x.new_tensor(self.mean)
         if self.std is not None:
             x = x / x.new_tensor([spread or torch.inf for spread in self.std])
-        data.x = x.float().to(device)
+        data.x = (x.asinh() if self.compress else x).float().to(device)
         return data
 
 

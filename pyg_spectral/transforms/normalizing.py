@@ -28,6 +28,12 @@ def _axes(pos: Tensor) -> ndarray:
     return np.array(pos.numpy(force=True).T, np.float64, order="C")
 
 
+def _centre(axes: ndarray, mode: str) -> ndarray:
+    if mode == "median":
+        return np.partition(axes, middle := axes.shape[1] // 2, axis=1)[:, middle]
+    return (axes.min(1) + axes.max(1)) / 2 if mode == "box" else axes.mean(1)
+
+
 def _moved(data: Data, pos: Tensor, axes: ndarray, factors: ndarray) -> Data:
     """Sets the coordinates to centred ``axes`` times the ``factors``."""
     scaled = (axes * factors[:, None]).T.astype(np.float32, order="C")
@@ -44,7 +50,8 @@ class Normalize(PointTransform):
     Args:
         mode (str): :obj:`"sphere"` centres on the mean and divides by the largest radius, and
             :obj:`"rms"` by the root-mean-square radius. :obj:`"box"` is :obj:`"sphere"` about the
-            bounding box's centre. :obj:`"center"` keeps the units. (default: :obj:`"sphere"`)
+            bounding box's centre. :obj:`"center"` keeps the units, as does :obj:`"median"`, which
+            centres on each axis's median. (default: :obj:`"sphere"`)
         scale (float): Multiplies the result. (default: :obj:`1`)
         depth_gain (float): Multiplies z first. (default: :obj:`1`)
 
@@ -62,16 +69,15 @@ class Normalize(PointTransform):
     depth_gain: float = 1.0
 
     def __post_init__(self) -> None:
-        check_choice("mode", self.mode, ("sphere", "box", "rms", "center"))
+        check_choice("mode", self.mode, ("sphere", "box", "rms", "center", "median"))
         check_positive(scale=self.scale, depth_gain=self.depth_gain)
 
     def transform(self, data: Data) -> Data:
         if len(pos := positions(data)) == 0:
             return data
         axes, gains, size = _axes(pos), np.array([1, 1, self.depth_gain]), 1.0
-        is_boxed = self.mode == "box"
-        axes -= ((axes.min(1) + axes.max(1)) / 2 if is_boxed else axes.mean(1))[:, None]
-        if self.mode != "center":
+        axes -= _centre(axes, self.mode)[:, None]
+        if self.mode not in ("center", "median"):
             squares = np.einsum("i,ij,ij->j", gains**2, axes, axes)
             size = math.sqrt(squares.mean() if self.mode == "rms" else squares.max()) or 1.0
         return _moved(data, pos, axes, gains * (self.scale / size))

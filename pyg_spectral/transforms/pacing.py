@@ -8,6 +8,7 @@ import torch
 from numpy import ndarray
 from torch_geometric.data import Data
 
+from pyg_spectral.arguments import check_counts
 from pyg_spectral.transforms.base import PointTransform
 from pyg_spectral.transforms.geometry import positions
 from pyg_spectral.transforms.views import rows_by_frame
@@ -69,4 +70,34 @@ class AddProgress(PointTransform):
 
     def transform(self, data: Data) -> Data:
         data.progress = torch.from_numpy(_measure(data)).float()
+        return data
+
+
+@dataclass(eq=False)
+class AddPhase(PointTransform):
+    r"""Sets :obj:`phase`: how long after the clip's mean :obj:`time` each point was seen.
+
+    The models know only the order of frames. As a feature, this shows them pace and gaps too.
+
+    Args:
+        length (int): The frames of a whole clip, over which the phase goes from about -2 to 2.
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from pyg_spectral.transforms import AddPhase
+        >>> AddPhase(8)(Data(pos=torch.rand(3, 3), time=torch.tensor([0, 1, 5]))).phase
+        tensor([-1.0000, -0.5000,  1.5000])
+    """
+
+    length: int
+
+    def __post_init__(self) -> None:
+        check_counts(length=self.length)
+
+    def transform(self, data: Data) -> Data:
+        if (time := data.get("time")) is None:
+            raise ValueError("AddPhase takes a video, but the sample has no 'time'")
+        time = (time - time[:1]).float()
+        data.phase = (time - time.mean()) * (4 / self.length)
         return data

@@ -103,6 +103,11 @@ def rows_by_frame(data: Data) -> list[ndarray]:
     return [rows[first:stop] for first, stop in pairwise([0, *starts.tolist(), len(times)])]
 
 
+def frame_numbers(data: Data, frames: list[ndarray]) -> ndarray:
+    """The ``time`` of each of these frames."""
+    return data.time.numpy(force=True)[[rows[0] for rows in frames]]
+
+
 def view_of(data: Data, rows: ndarray) -> Data:
     return subsample(copy.copy(data), torch.from_numpy(rows))
 

@@ -175,7 +175,7 @@ BURSTS = np.concatenate([start + np.arange(10) for start in (0, 100, 200, 3000)]
         ("Frame #", BURSTS + 180, 1, BURSTS),
         ("frame_id", BURSTS * 5, 6, BURSTS * 5),
         ("time", BURSTS, 6, BURSTS),
-        ("timestamp", 100 + BURSTS / 10, 12, range(40)),
+        ("timestamp", 100 + BURSTS / 10, 12, BURSTS),
         ("timestamp", 100 * np.arange(40), 12, range(40)),
         ("timestamp", 1_700_000_000_000 + 50 * np.arange(400), 3, range(400)),
         ("time", [f"2024-05-01T12:00:{i / 10:04.1f}Z" for i in range(40)], 4, range(40)),
