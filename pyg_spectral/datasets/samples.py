@@ -11,6 +11,8 @@ from torch_geometric.data import Data
 
 from pyg_spectral.io import sample_mesh
 
+_OF_THE_SAMPLE = "origin", "unit"
+
 
 def make_sample(pos: ArrayLike, **attributes: ArrayLike | None) -> Data:
     """A sample of the given arrays. Those that are None or empty are left out."""
@@ -55,7 +57,7 @@ def as_points(data: Data, num_points: int | None, seed: int) -> Data:
     """Samples a mesh by area, or keeps its vertices if `num_points` is None."""
     if num_points and "face" in data:
         data = sample_mesh(data, num_points, seed=seed)
-    keys = ("pos", "y", "time", "rgb", "normal", "x", "origin")
+    keys = ("pos", "y", "time", "rgb", "normal", "x", *_OF_THE_SAMPLE)
     return Data(**{key: data[key] for key in keys if key in data})
 
 
@@ -75,4 +77,4 @@ def thin(data: Data, max_points: int | None, seed: int) -> Data:
     rng = np.random.default_rng(seed)
     chosen = [rng.choice(rows, min(len(rows), max_points), replace=False) for rows in frames]
     keep = torch.from_numpy(np.sort(np.concatenate(chosen)))
-    return Data(**{key: value if key == "origin" else value[keep] for key, value in data})
+    return Data(**{key: value if key in _OF_THE_SAMPLE else value[keep] for key, value in data})

@@ -79,6 +79,10 @@ def write_store(path: Path, samples: Iterable[Sample], notes: dict[str, Any]) ->
                     if "time" not in record:
                         first = torch.zeros(record["pos"][0][0], dtype=torch.long)
                         record["time"] = _append(file, "time", first)
+            if any("unit" in record for record in records):
+                for record in records:  # Only files in other units than metres state one.
+                    if "unit" not in record:
+                        record["unit"] = _append(file, "unit", torch.ones(1, 3))
             shared = _shared_keys(names, records)
             records = [{key: record[key] for key in shared} for record in records]
             text = json.dumps({"names": names, "notes": notes, "records": records}).encode()

@@ -52,3 +52,13 @@ def blaming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: {cause}") from error
     finally:
         _current_file.reset(token)
+
+
+def blamed[T](path: Path, parts: Iterator[T]) -> Iterator[T]:
+    """:func:`blaming` for the making of each part, and not for what the caller does with it."""
+    while True:
+        with blaming(path):
+            part = next(parts, None)
+        if part is None:
+            return
+        yield part

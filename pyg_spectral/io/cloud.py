@@ -28,10 +28,12 @@ class Cloud:
     face: np.ndarray | None = None
     columns: Mapping[str, np.ndarray | None] = field(default_factory=dict)
     up: str | None = None
+    unit: tuple[float, float, float] | None = None  # In metres, where the file states another.
 
-    def to_data(self) -> Data:
-        origin = _origin(self.pos)
-        pos = np.empty(self.pos.shape, np.float32)
+    def to_data(self, exact: bool = False) -> Data:
+        """With ``exact``, ``pos`` holds the file's own coordinates in float64."""
+        origin = np.zeros(3) if exact else _origin(self.pos)
+        pos = np.empty(self.pos.shape, np.float64 if exact else np.float32)
         for axis in range(3):  # NumPy is slow over a short last axis.
             np.subtract(self.pos[:, axis], origin[axis], out=pos[:, axis], dtype=np.float64)
         arrays = {"pos": pos, "origin": origin[None], "valid": self.valid}
@@ -41,6 +43,8 @@ class Cloud:
         for name, values in attributes.items():
             if values.size:
                 arrays[name] = np.require(values, _DTYPES[name], ["C", "W"])
+        if self.unit is not None:
+            arrays["unit"] = np.array([self.unit], np.float32)
         if self.face is not None:
             arrays["face"] = np.ascontiguousarray(self.face.T)
         data = Data(**{name: torch.from_numpy(values) for name, values in arrays.items()})
@@ -87,4 +91,5 @@ def join_frames(frames: Sequence[Cloud], numbers: np.ndarray | None = None) -> C
         attributes,
         np.concatenate(faces) if faces else None,
         up=filled[0].up if len({frame.up for frame in filled}) == 1 else None,
+        unit=filled[0].unit,
     )

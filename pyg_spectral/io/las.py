@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,9 +17,11 @@ from pyg_spectral.io.checks import check_complete, check_count
 from pyg_spectral.io.cloud import Cloud
 from pyg_spectral.io.columns import choose_features, find_columns, plain_name, renamed
 from pyg_spectral.io.options import ReadOptions
+from pyg_spectral.io.units import metres_per_unit
 
 SUFFIXES = (".las", ".laz")
 CHUNK = 1_000_000
+NOISE = (7, 18)  # The standard's classes for low and high noise.
 # Records, by user and number.
 EXTRA_BYTES = (b"LASF_Spec", 4)
 LASZIP = (b"laszip encoded", 22204)
@@ -28,6 +31,7 @@ _GEO_KEYS, _WKT = (b"LASF_Projection", 34735), (b"LASF_Projection", 2112)
 LAYOUT, LAYOUT_AT = struct.Struct("<HIIBH"), 94
 DESCRIPTOR_SIZE = 192
 _RECORD = struct.Struct("<2s16sHH32s")
+_EXTENDED_RECORD = struct.Struct("<2x16sHQ32x")
 _COLOURS = ("red", "green", "blue")
 _TO_ASCII = bytes(range(128)) + b"?" * 128
 
@@ -41,6 +45,10 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+
+
+def is_las(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.is_dir()
 
 
 def may_use_threads() -> bool:
@@ -189,6 +197,7 @@ class LasFile:
             arrays["rgb"] = np.divide(rgb, colour_scale or _colour_scale(tops), out=rgb)
         cloud = make_cloud(arrays, keep=~withheld)
         cloud.columns, cloud.up = dict.fromkeys(dimensions) | columns, "z"
+        cloud.unit = self.unit
         return cloud
 
     @cached_property
@@ -209,13 +218,46 @@ class LasFile:
             dimensions.setdefault(key, name)
         return dimensions
 
+    @cached_property
+    def _geo_keys(self) -> dict[int, int]:
+        keys = self.data(_GEO_KEYS)
+        entries = np.frombuffer(keys[: len(keys) // 8 * 8], "<u2").reshape(-1, 4)[1:].tolist()
+        return {key: value for key, place, _, value in entries if place == 0}
+
+    @cached_property
+    def _wkt(self) -> str:
+        text = self.data(_WKT)
+        with self.path.open("rb") as file, suppress(ValueError):  # The points may still be whole.
+            for kind, place, length in () if text else self.extended_records():
+                if kind == _WKT:
+                    file.seek(place + _EXTENDED_RECORD.size)
+                    text = file.read(length - _EXTENDED_RECORD.size)
+        return text.partition(b"\0")[0].decode(errors="replace")
+
+    def extended_records(self) -> Iterator[tuple[tuple[bytes, int], int, int]]:
+        """The kind, the place and the whole length of each record that follows the points."""
+        place, size = self.header.start_of_first_evlr, self.path.stat().st_size
+        with self.path.open("rb") as file:
+            for _ in range(self.header.number_of_evlrs):
+                check_complete(size - place, _EXTENDED_RECORD.size, "bytes in an extended record")
+                file.seek(place)
+                user, number, length = _EXTENDED_RECORD.unpack(file.read(_EXTENDED_RECORD.size))
+                length += _EXTENDED_RECORD.size
+                check_complete(size - place, length, "bytes in an extended record")
+                yield (user.partition(b"\0")[0], number), place, length
+                place += length
+
+    @cached_property
+    def unit(self) -> tuple[float, float, float] | None:
+        """The metres in one unit of each axis, if the coordinate system states another unit."""
+        across, up = metres_per_unit(self._wkt, self._geo_keys)
+        return None if across == up == 1 else (across, across, up)
+
     def _refuse_degrees(self) -> None:
         header = self.header
         reach = np.abs([header.mins[:2], header.maxs[:2]]).max(axis=0)
-        keys = self.data(_GEO_KEYS)
-        entries = np.frombuffer(keys[: len(keys) // 8 * 8], "<u2").reshape(-1, 4)[1:].tolist()
-        is_stated = [1024, 0, 1, 2] in entries or (  # The model type is geographic.
-            b"GEOG" in (wkt := self.data(_WKT)) and b"PROJ" not in wkt
+        is_stated = self._geo_keys.get(1024) == 2 or (  # The model type is geographic.
+            "GEOG" in self._wkt and "PROJ" not in self._wkt
         )
         has_their_steps = header.scales[:2].max() <= min(2e-6, header.scales[2] / 999)
         # Handheld scanners put a default system on local metres.

@@ -6,15 +6,16 @@ ASCII, and drops waveforms.
 
 import struct
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from pyg_spectral.io.checks import blaming, check_complete
+from pyg_spectral.io.checks import blamed
 from pyg_spectral.io.cloud import UNLABELLED
-from pyg_spectral.io.columns import COLUMNS, plain_name
+from pyg_spectral.io.columns import plain_name
+from pyg_spectral.io.labels import CONFIDENCE, Labels, holds_labels
 from pyg_spectral.io.las import (
     DESCRIPTOR_SIZE,
     EXTRA_BYTES,
@@ -28,25 +29,41 @@ from pyg_spectral.io.las import (
 from pyg_spectral.io.paths import SIGNATURE
 
 _SOFTWARE_AT, _WAVEFORMS_AT, _EXTENDED_AT = 58, 227, 235
-_EXTENDED_RECORD = struct.Struct("<2x16sHQ32x")
 _COMPRESSED = 0x80
-_TYPE_CODES = {4: 6, 8: 8}  # Signed integers, by their size.
+_TYPE_CODES = {"<i4": 6, "<i8": 8, "<f4": 9}
+_FREE_DIMENSIONS = "classification", "user_data", "point_source_id"
 
 
-def las_label_field(las: LasFile, values: Sequence[int]) -> str:
-    largest = las.header.point_format.dimension_by_name("classification").max
-    return "classification" if all(0 <= value <= largest for value in values) else "label"
+def las_label_field(las: LasFile, values: Sequence[int], field: str | None = None) -> str:
+    """The dimension for labels with these values: one of the format's, or an extra one."""
+    point_format = las.header.point_format
+    standard = {plain_name(name): name for name in point_format.standard_dimension_names}
+    name = standard.get(plain_name(field or "classification"))
+    if field and name is None:
+        return field
+    if name not in _FREE_DIMENSIONS:
+        raise ValueError(f"the field '{field}' has another meaning; choose another name")
+    largest = point_format.dimension_by_name(name).max
+    if not (others := [value for value in values if not 0 <= value <= largest]):
+        return name
+    if field:
+        raise ValueError(
+            f"its field '{name}' holds 0 to {largest}, and a label can be {others[0]}; "
+            "choose a new name"
+        )
+    return "label"
 
 
-def write_las(las: LasFile, labels: np.ndarray, values: Sequence[int], path: Path) -> None:
-    """``labels`` has one of ``values`` for each point that is not withheld."""
+def write_las(las: LasFile, labels: Labels, path: Path) -> None:
     import lazrs
 
-    field, point_format = las_label_field(las, values), las.header.point_format
-    fits = all(-(2**31) <= value < 2**31 for value in values)
-    added = np.dtype("<i4" if fits else "<i8") if field == "label" else None
-    extra = added.itemsize if added else 0
-    records = _records(las, field, extra)
+    field, point_format = las_label_field(las, labels.values, labels.field), las.header.point_format
+    fits = all(-(2**31) <= value < 2**31 for value in labels.values)
+    added = np.dtype(
+        [(field, "<i4" if fits else "<i8")] * (field not in _FREE_DIMENSIONS)
+        + [(CONFIDENCE, "<f4")] * (labels.confidence is not None)
+    )
+    extra, records = added.itemsize, _records(las, field, added)
     is_compressed = path.suffix == ".laz"
     if is_compressed:
         codec = lazrs.LazVlr.new_for_compression(
@@ -62,38 +79,41 @@ def write_las(las: LasFile, labels: np.ndarray, values: Sequence[int], path: Pat
             kind = lazrs.ParLasZipCompressor if may_use_threads() else lazrs.LasZipCompressor
             try:
                 compressor = kind(file, codec)
-                for chunk in _labelled(las, labels, added):
+                for chunk in _labelled(las, labels, field, added):
                     compressor.compress_many(chunk)
                 compressor.done()
             except lazrs.LazrsError:
                 file.write(bytes(2**20))  # The codec hides why it could not write.
                 raise
         else:
-            file.writelines(chunk.data for chunk in _labelled(las, labels, added))
+            file.writelines(chunk.data for chunk in _labelled(las, labels, field, added))
         _copy_extended_records(las, file, header)
         file.seek(0)
         file.write(header)
 
 
-def _records(las: LasFile, field: str, extra: int) -> list[Record]:
-    """The source's records, with ``extra`` bytes described as the dimension ``label``."""
+def _records(las: LasFile, field: str, added: np.dtype) -> list[Record]:
+    """The source's records, describing the ``added`` dimensions too."""
     # COPC's index fits only the old bytes.
-    stale = [LASZIP, LABEL_FIELD, *([EXTRA_BYTES] if extra else [])]
+    stale = [LASZIP, *[LABEL_FIELD] * holds_labels(field), *[EXTRA_BYTES] * bool(added.names)]
     records = [r for r in las.records if r.kind not in stale and r.kind[0] != b"copc"]
     dimensions = list(las.header.point_format.extra_dimensions)
     names = [dimension.name for dimension in dimensions]
-    if extra:
+    if added.names:
         descriptors = las.descriptors[: len(dimensions)]
         if undescribed := sum(d.num_bits // 8 for d in dimensions[len(descriptors) :]):
             descriptors.append(_descriptor("ExtraBytes", 0, undescribed))
-        if "label" in names:
-            numbered = (f"original_label{'' if n == 1 else n}" for n in count(1))
-            name, place = next(name for name in numbered if name not in names), names.index("label")
-            old, names[place] = descriptors[place], name
-            descriptors[place] = old[:4] + name.encode().ljust(32, b"\0") + old[36:]
-        descriptors.append(_descriptor("label", _TYPE_CODES[extra]))
+        for new, (place, name) in product(added.names, list(enumerate(names))):
+            if name.lower() == new.lower():  # PDAL tells no cases apart.
+                numbered = (f"original_{name}{'' if n == 1 else n}" for n in count(1))
+                names[place] = next(other for other in numbered if other not in names)
+                old = descriptors[place]
+                descriptors[place] = old[:4] + names[place].encode().ljust(32, b"\0") + old[36:]
+        descriptors += [_descriptor(new, _TYPE_CODES[added[new].str]) for new in added.names]
         records.append(Record(*EXTRA_BYTES, b"".join(descriptors)))
-    if any([plain_name(name)] in COLUMNS["y"] for name in names):
+    if holds_labels(field) and (
+        field not in ("classification", "label") or any(map(holds_labels, names))
+    ):
         records.append(Record(*LABEL_FIELD, field.encode(), b"The field with the labels"))
     return records
 
@@ -102,31 +122,32 @@ def _descriptor(name: str, type_code: int, size: int = 0) -> bytes:
     return struct.pack("<2xBB32s", type_code, size, name.encode()).ljust(DESCRIPTOR_SIZE, b"\0")
 
 
-def _labelled(las: LasFile, labels: np.ndarray, added: np.dtype | None) -> Iterator[np.ndarray]:
-    """The bytes of the labelled points. Withheld ones keep their class."""
-    chunks, done = las.points(), 0
-    while True:
-        with blaming(las.path):
-            points = next(chunks, None)
-        if points is None:
-            break
-        kept = np.asarray(points["withheld"]) == 0
-        part = labels[done : (done := done + int(kept.sum()))]
-        if done > len(labels):
+def _labelled(las: LasFile, labels: Labels, field: str, added: np.dtype) -> Iterator[np.ndarray]:
+    """The bytes of the labelled points. Withheld ones stay as they are."""
+    done = 0
+    for points in blamed(las.path, las.points()):
+        is_valid = np.asarray(points["withheld"]) == 0
+        part = labels.part(done, done := done + int(is_valid.sum()))
+        if done > len(labels.numbers):
             continue
-        rows = points.array.view(np.uint8).reshape(len(kept), -1)
-        if added is None:
-            classes = np.array(points["classification"])
-            classes[kept] = part
-            points["classification"] = classes
+        part = part.keeping(np.asarray(points["classification"])[is_valid])
+        extra = np.zeros(len(points), added)
+        if field in _FREE_DIMENSIONS:
+            column = np.array(points[field])
+            column[is_valid] = part.numbers
+            points[field] = column
         else:
-            column = np.full(len(kept), UNLABELLED, added)
-            column[kept] = part
-            rows = np.hstack([rows, column.view(np.uint8).reshape(len(kept), -1)])
+            extra[field] = UNLABELLED
+            extra[field][is_valid] = part.numbers
+        if part.confidence is not None:
+            extra[CONFIDENCE][is_valid] = part.confidence
+        rows = points.array.view(np.uint8).reshape(len(points), -1)
+        if added.names:
+            rows = np.hstack([rows, extra.view(np.uint8).reshape(len(points), -1)])
         yield rows.ravel()
-    if done != len(labels):
+    if done != (given := len(labels.numbers)):
         raise ValueError(
-            f"{las.path}: its {done:,} points need one integer label each, not {len(labels):,}"
+            f"{las.path}: its {done:,} points need one integer label each, not {given:,}"
         )
 
 
@@ -143,17 +164,10 @@ def _copy_extended_records(las: LasFile, file: BinaryIO, header: bytearray) -> N
             moved[source.tell()] = file.tell()
             file.writelines(source.read(min(2**24, left)) for left in range(length, 0, -(2**24)))
 
-        place = las.header.start_of_first_evlr
-        for _ in range(las.header.number_of_evlrs):
-            with blaming(las.path):
-                source.seek(place)
-                user, _, length = _EXTENDED_RECORD.unpack(source.read(_EXTENDED_RECORD.size))
-                length += _EXTENDED_RECORD.size
-                check_complete(size - place, length, "bytes in an extended record")
-            if user.partition(b"\0")[0] != b"copc":
+        for (user, _), place, length in blamed(las.path, las.extended_records()):
+            if user != b"copc":
                 source.seek(place)
                 copy(length)
-            place += length
         if minor >= 4:
             struct.pack_into(
                 "<QI", header, _EXTENDED_AT, min(moved.values(), default=0), len(moved)

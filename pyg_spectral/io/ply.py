@@ -15,6 +15,7 @@ from pyg_spectral.io.attributes import is_whole
 from pyg_spectral.io.checks import check_complete, check_count
 from pyg_spectral.io.cloud import Cloud
 from pyg_spectral.io.columns import cloud_of_columns, named_columns, plain_name
+from pyg_spectral.io.labels import CONFIDENCE, Labels, holds_labels
 from pyg_spectral.io.options import ReadOptions
 from pyg_spectral.io.paths import SIGNATURE
 from pyg_spectral.io.polygons import parse_properties, triangulate, unstrip
@@ -155,7 +156,7 @@ def _runs(body: memoryview, element: _Element) -> list[np.ndarray]:
     return runs
 
 
-def write_ply(path: Path, cloud: Cloud, features: Sequence[str]) -> None:
+def write_ply(path: Path, cloud: Cloud, features: Sequence[str], labels: Labels) -> None:
     """Writes a binary PLY with a row for each row of the cloud's file."""
     arrays = cloud.attributes
     columns = dict(zip("xyz", _narrowed(cloud.pos, "f4").T, strict=True))
@@ -172,12 +173,23 @@ def write_ply(path: Path, cloud: Cloud, features: Sequence[str]) -> None:
     if "features" in arrays and arrays["features"].shape[1] == len(features):
         for name, values in zip(map(plain_name, features), arrays["features"].T, strict=True):
             columns.setdefault(name, _narrowed(values, "f4"))
-    columns["label"] = _narrowed(arrays["y"], "i4")
+    field = labels.field or "label"
+    if "y" in arrays and not holds_labels(field):
+        columns["label"] = _narrowed(arrays["y"], "i4")
+    if labels.field in columns:
+        raise ValueError(
+            f"the field '{field}' holds one of the model's features; choose another name"
+        )
+    columns[field] = _narrowed(labels.numbers, "i4")
+    if labels.confidence is not None:
+        columns[CONFIDENCE] = labels.confidence.astype("f4")
 
     fields = [(name, values.dtype.newbyteorder("<")) for name, values in columns.items()]
     vertices = np.zeros(len(cloud.valid), fields)
     for name, values in columns.items():
-        vertices[name] = {"x": np.nan, "y": np.nan, "z": np.nan, "label": -1}.get(name, 0)
+        vertices[name] = {"x": np.nan, "y": np.nan, "z": np.nan, "label": -1, field: -1}.get(
+            name, 0
+        )
         vertices[name][cloud.valid] = values
 
     type_names = {code: name for name, code in _TYPES.items()}

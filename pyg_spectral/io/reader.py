@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from torch_geometric.data import Data
 
+from pyg_spectral.io import las
 from pyg_spectral.io.arrays import is_scene_folder, read_npy, read_npz, read_scene, scene_files
-from pyg_spectral.io.checks import blaming, check_bytes
+from pyg_spectral.io.checks import blamed, blaming, check_bytes, check_count
 from pyg_spectral.io.cloud import Cloud, join_frames
 from pyg_spectral.io.columns import choose_features
 from pyg_spectral.io.depth import MSR_NAME, UP, camera_file, read_mat, read_msr_bin, read_png
 from pyg_spectral.io.frame_numbers import numbers_of_files
 from pyg_spectral.io.kitti import label_file, read_kitti
-from pyg_spectral.io.las import LasFile
 from pyg_spectral.io.meshes import read_obj, read_off, read_stl
 from pyg_spectral.io.options import Columns, ReadOptions
 from pyg_spectral.io.paths import SUFFIXES, TEXT_SUFFIXES, PathLike, frame_files
@@ -34,7 +34,7 @@ _READERS: dict[str, Callable[[Path, ReadOptions], Cloud]] = {
     ".obj": lambda path, _: read_obj(path),
     ".stl": lambda path, _: read_stl(path),
     ".pcd": read_pcd,
-    **dict.fromkeys((".las", ".laz"), lambda path, options: LasFile(path).read(options)),
+    **dict.fromkeys((".las", ".laz"), lambda path, options: las.LasFile(path).read(options)),
     **dict.fromkeys(TEXT_SUFFIXES, read_text),
     ".npy": read_npy,
     ".npz": read_npz,
@@ -71,8 +71,8 @@ def read(
     Returns:
         Float32 :obj:`pos` and float64 :obj:`origin`, whose sum is the file's coordinates;
         :obj:`valid`, which marks the file's rows that gave a point; :obj:`face`, :obj:`normal`,
-        :obj:`rgb`, :obj:`x`, :obj:`y` and :obj:`time` where the file has them; and :obj:`up`
-        where the format fixes it.
+        :obj:`rgb`, :obj:`x`, :obj:`y` and :obj:`time` where the file has them; :obj:`up` where
+        the format fixes it; and :obj:`unit` where the file states another than the metre.
 
     Raises:
         FileNotFoundError: If there is no such file.
@@ -96,7 +96,7 @@ def read(
         cloud = read_file(path, options)
     with blaming(path):
         if not len(cloud.pos):
-            raise ValueError("all its points are holes" if len(cloud.valid) else "it has no points")
+            raise _no_points(len(cloud.valid))
         return cloud.to_data()
 
 
@@ -108,6 +108,33 @@ def read_frames(folder: PathLike, **options: Any) -> Iterator[tuple[int, Data | 
         with blaming(file):
             frame = cloud.to_data() if len(cloud.pos) else None
         yield number, frame
+
+
+def read_pieces(path: Path, **options: Any) -> Iterator[Data]:
+    """The points of a LAS or LAZ file in order, a chunk at a time, with ``pos`` in float64."""
+
+    def pieces() -> Iterator[Data]:
+        _reader(path)
+        check_count((file := las.LasFile(path)).count)
+        is_empty = True
+        for cloud in file.clouds(ReadOptions(**options), las.CHUNK):
+            if len(cloud.pos):
+                is_empty = False
+                yield cloud.to_data(exact=True)
+        if is_empty:
+            raise _no_points(file.count)
+
+    _check_exists(path)
+    return blamed(path, pieces())
+
+
+def _no_points(rows: int) -> ValueError:
+    return ValueError("all its points are holes" if rows else "it has no points")
+
+
+def _check_exists(path: Path) -> None:
+    if not path.exists():
+        raise FileNotFoundError(f"{path}: no such file or folder")
 
 
 def source_files(path: PathLike) -> list[Path]:
@@ -136,8 +163,7 @@ def is_video_folder(path: Path) -> bool:
 
 def read_file(path: Path, options: ReadOptions) -> Cloud:
     """The cloud of one file, or of a scene's folder."""
-    if not path.exists():
-        raise FileNotFoundError(f"{path}: no such file or folder")
+    _check_exists(path)
     with blaming(path):
         cloud = (read_scene if path.is_dir() else _reader(path))(path, options)
         if MSR_NAME.fullmatch(path.stem) and path.suffix.lower() == ".npz":

@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from pyg_spectral.io import las
 from pyg_spectral.io.checks import blaming
+from pyg_spectral.io.labels import Labels, check_field
 from pyg_spectral.io.las_labels import las_label_field, write_las
 from pyg_spectral.io.options import Columns, ReadOptions
 from pyg_spectral.io.outputs import check_output, output_path, was_written
@@ -24,6 +26,9 @@ def write_labels(
     out: PathLike,
     *,
     label_values: Sequence[int] | None = None,
+    field: str | None = None,
+    keep: Sequence[int] = (),
+    confidence: Tensor | None = None,
     overwrite: bool = False,
     features: Sequence[str] | None = None,
     columns: Columns | None = None,
@@ -38,6 +43,11 @@ def write_labels(
         out (str or Path): The target, without a suffix.
         label_values (Sequence[int], optional): All that the model can give, which decides the
             :func:`label_field`. (default: those in :obj:`labels`)
+        field (str, optional): The LAS dimension or PLY property to fill. (default: the
+            :func:`label_field`)
+        keep (Sequence[int]): Points that have one of these classes in the source keep it.
+            (default: :obj:`()`)
+        confidence (Tensor, optional): A number for each point, for a field :obj:`confidence`.
         overwrite (bool): Whether to replace what :func:`output_path` would keep.
             (default: :obj:`False`)
         features (Sequence[str], optional): Further columns for a PLY to keep.
@@ -62,27 +72,34 @@ def write_labels(
             f"{source}: its points need one integer label each, "
             f"not {labels.dtype} {list(labels.shape)}"
         )
+    if confidence is not None and confidence.shape != labels.shape:
+        raise ValueError(
+            f"'confidence' has shape {list(confidence.shape)} for {len(labels):,} labels"
+        )
+    check_field(field)
     numbers = labels.numpy(force=True)
-    values = _possible_values(numbers, label_values)
+    sureness = None if confidence is None else confidence.float().numpy(force=True)
+    new = Labels(numbers, _possible_values(numbers, label_values), field, list(keep), sureness)
     result = check_label_output(source, out, overwrite=overwrite)
     if not is_video_folder(source):
-        _write(source, numbers, values, result, [source], options, overwrite)
+        _write(source, new, result, [source], options, overwrite)
         return result
     targets = _frame_targets(source, result)
     sizes = [len(read_file(file, options).pos) for file in targets]
     _check_count(source, sum(sizes), numbers)
-    parts = np.split(numbers, np.cumsum(sizes)[:-1])
+    parts = (new.part(*rows) for rows in pairwise(accumulate(sizes, initial=0)))
     for (file, target), part in zip(targets.items(), parts, strict=True):
-        _write(file, part, values, target, [file, source], options, overwrite)
+        _write(file, part, target, [file, source], options, overwrite)
     for stale in _other_frames(result, targets):
         check_output(stale, source=source, overwrite=overwrite)
         stale.unlink()
     return result
 
 
-def label_field(source: PathLike, label_values: Sequence[int]) -> str:
+def label_field(source: PathLike, label_values: Sequence[int], field: str | None = None) -> str:
     r"""The field that :func:`write_labels` fills: :obj:`"classification"` in a LAS or LAZ file
     whose point format has room for all of :obj:`label_values`, and otherwise :obj:`"label"`.
+    A chosen :obj:`field` is checked, and spelt as in the file.
 
     Example:
         >>> import laspy
@@ -93,7 +110,11 @@ def label_field(source: PathLike, label_values: Sequence[int]) -> str:
     """
     source = Path(source)
     file = frame_files(source)[0] if is_video_folder(source) else source
-    return las_label_field(_open_las(file), label_values) if _is_las(file) else "label"
+    check_field(field)
+    if not las.is_las(file):
+        return field or "label"
+    with blaming(file):
+        return las_label_field(las.LasFile(file), label_values, field)
 
 
 def check_label_output(source: PathLike, out: PathLike, *, overwrite: bool = False) -> Path:
@@ -142,22 +163,22 @@ def _possible_values(labels: np.ndarray, label_values: Sequence[int] | None) -> 
 
 def _write(
     file: Path,
-    labels: np.ndarray,
-    values: list[int],
+    labels: Labels,
     target: Path,
     sources: list[Path],
     options: ReadOptions,
     overwrite: bool,
 ) -> None:
-    if not _is_las(file):
+    if not las.is_las(file):
         cloud = read_file(file, options)
-        _check_count(file, len(cloud.pos), labels)
-        cloud.attributes["y"] = labels
+        _check_count(file, len(cloud.pos), labels.numbers)
+        if "y" in cloud.attributes:
+            labels = labels.keeping(cloud.attributes["y"])
         with output_path(target, source=sources, overwrite=overwrite) as temporary:
-            write_ply(temporary, cloud, options.feature_names)
+            write_ply(temporary, cloud, options.feature_names, labels)
         return
     with output_path(target, source=sources, overwrite=overwrite) as temporary:
-        write_las(_open_las(file), labels, values, temporary)
+        write_las(_open_las(file), labels, temporary)
         if (waveforms := file.with_suffix(".wdp")).is_file():  # They are found by the file's name.
             beside = target.with_suffix(".wdp")
             with output_path(beside, source=waveforms, overwrite=overwrite) as copy:
@@ -171,17 +192,13 @@ def _check_count(source: Path, points: int, labels: np.ndarray) -> None:
         )
 
 
-def _is_las(path: Path) -> bool:
-    return path.suffix.lower() in las.SUFFIXES and not path.is_dir()
-
-
 def _open_las(path: Path) -> las.LasFile:
     with blaming(path):
         return las.LasFile(path)
 
 
 def _target(source: Path, stem: Path) -> Path:
-    if not _is_las(source):
+    if not las.is_las(source):
         return stem.with_name(f"{stem.name}.ply")
     # The copy has no COPC index, so its name must not promise one.
     return stem.with_name(re.sub(r"(?i)\.copc$", "", stem.name) + source.suffix.lower())

@@ -22,7 +22,19 @@ from pyg_spectral.transforms.randomness import drawing_from
 from pyg_spectral.transforms.repetitions import during
 
 # Samples with nothing else are known by their points, as the same cloud in a file would be.
-_OF_A_CLOUD = {"pos", "time", "face", "origin", "valid", "up", "rgb", "normal", "category", "y"}
+_OF_A_CLOUD = {
+    "pos",
+    "time",
+    "face",
+    "origin",
+    "valid",
+    "up",
+    "unit",
+    "rgb",
+    "normal",
+    "category",
+    "y",
+}
 
 
 @contextmanager

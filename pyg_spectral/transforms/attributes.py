@@ -25,7 +25,7 @@ _PER_POINT = (
     BASIS[0],
     MASS,
 )
-_NEVER_PER_POINT = "origin", "category", "intrinsics", "valid", "progress", *PER_FRAME
+_NEVER_PER_POINT = "origin", "unit", "category", "intrinsics", "valid", "progress", *PER_FRAME
 _NUMPY_TYPES = torch.float32, torch.float64, torch.long
 
 
