@@ -81,6 +81,7 @@ SUBJECTS = {
     "SM3DClassifier-C": Subject(small("classifier-C"), cloud, True),
     "SM3DSegmenter": Subject(small("segmenter-C"), cloud),
     "SM3DAutoencoder": Subject(small("autoencoder-C"), cloud),
+    "SpectralUNet": Subject(small("scan-segmenter"), cloud, lazy=False),
     "STSMixerEncoder": Subject(lambda c: models.STSMixerEncoder(c, 1), video, lazy=False),
     "STSMixerClassifier": Subject(small("sts-classifier"), video),
     "STSMixerSegmenter": Subject(small("sts-segmenter"), video),

@@ -18,6 +18,7 @@ MODELS = {
     "SM3DClassifier-C": lambda: models.SM3DClassifier(3, "C", **_SM3D),
     "SM3DSegmenter": lambda: models.SM3DSegmenter(3, level_points=(16, 24), **_SM3D),
     "SM3DAutoencoder": lambda: models.SM3DAutoencoder(decoder_depth=1, **_SM3D),
+    "SpectralUNet": lambda: models.SpectralUNet(3, cell_size=0.2, channels=(8, 8)),
     "STSMixerClassifier": lambda: models.STSMixerClassifier(3, num_anchors=16, **_STS),
     "STSMixerSegmenter": lambda: models.STSMixerSegmenter(3, **_STAGES, **_STS),
 }
@@ -26,7 +27,7 @@ MODELS = {
 def inputs(name, samples, frames=3):
     """Samples of unequal sizes. Only the video models' have frames."""
     sizes = 60 + 4 * torch.arange(samples)
-    if name.startswith("SM3D"):
+    if not name.startswith("STS"):
         return None, torch.rand(int(sizes.sum()), 3), torch.repeat_interleave(sizes)
     frame = torch.repeat_interleave(sizes.repeat_interleave(frames))
     return None, torch.rand(len(frame), 3), frame % frames, frame // frames

@@ -23,6 +23,7 @@ _U_NET = {
     "kernel_sizes": (1, 3),
     "decoder_channels": (7, 6),
 }
+_SCAN = {"channels": (5, 6), "point_channels": 7, "k": 5}
 
 SMALL = {
     **{f"classifier-{v}": partial(models.SM3DClassifier, variant=v, **_HEAD) for v in "LC"},
@@ -31,6 +32,7 @@ SMALL = {
         f"autoencoder-{v}": partial(models.SM3DAutoencoder, v, decoder_depth=1, **_SM3D)
         for v in "LC"
     },
+    "scan-segmenter": partial(models.SpectralUNet, 4, cell_size=0.11, **_SCAN),
     "sts-classifier": partial(models.STSMixerClassifier, num_anchors=23, max_neighbors=5, **_STS),
     "sts-segmenter": partial(models.STSMixerSegmenter, max_neighbors=5, **_U_NET, **_STS),
 }

@@ -70,8 +70,8 @@ def test_autocast(name):
 
 def test_float64_coordinates_in_a_float32_model(name):
     model, (x, pos, time) = make(name, torch.float32), sample(dyadic(60, 3), torch.float32)
-    # STS-Mixer sees displacements only; SM3D embeds the positions themselves.
-    offset = 2.0**22 if name.startswith("sts") else 0
+    # STS-Mixer and SpectralUNet see displacements only; SM3D embeds the positions themselves.
+    offset = 2.0**22 if name.startswith(("sts", "scan")) else 0
     close(run(name, model, x, pos.double() + offset, time), run(name, model, x, pos, time))
 
 

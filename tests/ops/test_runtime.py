@@ -146,6 +146,7 @@ def test_registered_operators_declare_their_results():
             model(None, torch.rand(70, 3), batch_of([30, 40])).sum().backward()
         video = torch.rand(70, 3), batch_of([30, 40])
         build("sts-classifier")(None, *video).sum().backward()
+        build("scan-segmenter")(None, *video[:1]).sum().backward()
     assert len(calls.seen) >= 12
     for op, args in calls.seen.items():
         torch.library.opcheck(op, tuple(args), test_utils=("test_schema", "test_faketensor"))
