@@ -48,6 +48,15 @@ def _draw(records: list[dict[str, Any]], figure: Path, paths: list[Path], overwr
     print(f"Wrote {figure}", file=sys.stderr)
 
 
+def _classes(text: str) -> list[int]:
+    try:
+        return [] if text.lower() == "none" else list(map(int, text.replace(",", " ").split()))
+    except ValueError:
+        raise ValueError(
+            f"--keep takes class numbers, such as 7,18, or none; not {text!r}"
+        ) from None
+
+
 def predict(
     model: options.Model,
     paths: Annotated[
@@ -56,6 +65,22 @@ def predict(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to write per-point labels.")
     ] = None,
+    field: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="The field for the labels. [default: classification, or label]"
+        ),
+    ] = None,
+    keep: Annotated[
+        str | None,
+        Option(
+            metavar="CLASSES",
+            help="Classes that keep their points, such as 7,9,18, or none. [default: LAS's noise]",
+        ),
+    ] = None,
+    confidence: Annotated[
+        bool, Option("--confidence", help="Also write each label's probability.")
+    ] = False,
     overwrite: options.Overwrite = False,
     top: Annotated[int, Option(help="How many classes to print.")] = 3,
     category: Annotated[str | None, Option(help="The objects' category, for their parts.")] = None,
@@ -95,6 +120,9 @@ def predict(
         {"up": up, "category": category, "votes": votes},
         options.read_options(columns, intrinsics, depth_scale),
         {"up": up, "pause": pause, "votes": votes} if timeline else None,
+        field,
+        None if keep is None else _classes(keep),
+        confidence,
     )
     status, drawn = 0, []
     for record in labeller.label_all(paths):

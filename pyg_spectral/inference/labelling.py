@@ -8,7 +8,10 @@ from typing import Any
 
 from pyg_spectral import io
 from pyg_spectral.inference.predictor import Predictor
+from pyg_spectral.inference.surveys import Answers, can_stream, streamed
 from pyg_spectral.inference.timeline import timeline
+from pyg_spectral.io import las
+from pyg_spectral.io.labels import check_field
 from pyg_spectral.notices import warn
 from pyg_spectral.progress import progress
 
@@ -46,10 +49,16 @@ class Labeller:
     read_options: dict[str, Any]
     # The arguments of a stream, to ask for each recording's actions.
     timeline: dict[str, Any] | None = None
+    field: str | None = None
+    keep: Sequence[int] | None = None  # By default, LAS's classes for noise.
+    confidence: bool = False
 
     def __post_init__(self) -> None:
         if self.top < 1:
             raise ValueError(f"--top must be at least 1, got {self.top}")
+        if self.out is None and (self.field or self.keep or self.confidence):
+            raise ValueError("--field, --keep and --confidence say what to write, and need --out")
+        check_field(self.field)
         self.read_options = self.predictor.read_options(**self.read_options)
         if self.timeline is not None:
             self.predictor.stream(**self.timeline)  # Refuses another kind of model at once.
@@ -76,8 +85,20 @@ class Labeller:
                 [folder.path] if is_video and self._is_one_video(folder.files) else folder.files
             )
 
-    def label(self, sample: Path, target: Path, inputs: set[Path]) -> Record:
+    def _answers(self, sample: Path, target: Path) -> Answers:
         predictor, task = self.predictor, self.predictor.task
+        up, category, votes = (self.options[name] for name in ("up", "category", "votes"))
+        if can_stream(predictor, sample) and category is None and votes >= 0:
+            # There is room beside the result, whereas the system's folder may lie in memory.
+            folder = next(filter(Path.is_dir, target.absolute().parents)) if self.out else None
+            return streamed(predictor, sample, folder, self.top, up, votes, **self.read_options)
+        result = predictor(io.read(sample, **self.read_options), **self.options)
+        labels = task.point_labels(result) if self.out else None
+        confidence = None if labels is None else result.amax(dim=1)
+        return Answers(task.describe(result, self.top), labels, confidence)
+
+    def label(self, sample: Path, target: Path, inputs: set[Path]) -> Record:
+        predictor, values = self.predictor, self.predictor.label_values
         if self.timeline is not None:
             actions, frames = timeline(predictor.stream(**self.timeline), sample, self.read_options)
             return {"frames": frames, "actions": [action._asdict() for action in actions]}
@@ -88,20 +109,22 @@ class Labeller:
                 raise ValueError(
                     f"writing {place} would overwrite or change an input; choose another --out"
                 )
-        data = io.read(sample, **self.read_options)
-        result = predictor(data, **self.options)
-        record = task.describe(result, self.top)
-        if self.out and (labels := task.point_labels(result)) is not None:
-            values = predictor.label_values
+            field = io.label_field(sample, values, self.field)
+        record, labels, confidence = self._answers(sample, target)
+        if self.out and labels is not None:
+            is_survey = las.is_las(io.source_files(sample)[0])
             written = io.write_labels(
                 sample,
                 labels,
                 target,
                 label_values=values,
+                field=self.field,
+                keep=las.NOISE * is_survey if self.keep is None else self.keep,
+                confidence=confidence if self.confidence else None,
                 overwrite=self.overwrite,
                 **self.read_options,
             )
-            record |= {"out": str(written), "field": io.label_field(sample, values)}
+            record |= {"out": str(written), "field": field}
         return record
 
     def label_all(self, paths: Sequence[Path]) -> Iterator[Record]:

@@ -1,14 +1,20 @@
 """The public transforms that a checkpoint's settings stand for."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from io import BytesIO
+from itertools import chain
+from typing import BinaryIO
 
 import numpy as np
 from torch_geometric.data import Data
 from torch_geometric.transforms import BaseTransform, Compose
 
 from pyg_spectral import transforms as T
+from pyg_spectral.inference.blocks import Blocks
+from pyg_spectral.inference.limits import blank_features, check_spacing
 from pyg_spectral.inference.settings import Augmentation, Preprocessing
 from pyg_spectral.progress import progress
 from pyg_spectral.transforms.activity import Span
@@ -20,6 +26,7 @@ from pyg_spectral.transforms.views import all_views, rows_by_frame
 
 _MESH_POINTS = 8192
 _OTHER_UNITS = 30
+_STRAY_TILES = 0.12, 4.0  # How far strays move, in tile sides.
 _MANY_POINTS = 500_000
 
 
@@ -50,8 +57,17 @@ class Pipeline:
         """The parts of a recording that are samples of their own."""
         return list(during(data, self.spans(data, up))) if self.steps.repetitions else [data]
 
+    @property
+    def ranks(self) -> T.RankFeatures | None:
+        columns = self.steps.ranked_columns
+        return None if columns == [] else T.RankFeatures(columns)
+
+    def calibration(self) -> list[BaseTransform]:
+        """What takes the scanner's units and gain out of a whole sample."""
+        return [part for part in (T.ToMetres() if self.steps.metres else None, self.ranks) if part]
+
     def prepare(self, up: str | None = None, ordered: bool = True) -> Compose:
-        steps, parts = self.steps, []
+        steps, parts = self.steps, self.calibration()
         if not self.per_point:
             parts.append(T.SampleSurface(max(_MESH_POINTS, steps.num_points)))
         if steps.remove_background:
@@ -77,8 +93,8 @@ class Pipeline:
             *window, steps.paced, speed, changes.time_warp, self.per_point, steps.keep_gaps
         )
         return (
-            [clips, T.TileViews(steps.tile_size, steps.tile_overlap)]
-            if steps.tile_size
+            [clips, T.TileViews(steps.tile_side, steps.tile_overlap)]
+            if steps.tile_side
             else [clips]
         )
 
@@ -104,11 +120,16 @@ class Pipeline:
         if changes.jitter:
             yield T.RandomNoise(changes.jitter)
 
+    @property
+    def _tile_scale(self) -> float:
+        """A tile's side, as the model sees it."""
+        return self.steps.tile_cells if self.steps.cell_size else self.steps.scale
+
     def _finish(self, augmented: bool) -> list[BaseTransform]:
         steps, phased = self.steps, "phase" in self.steps.features
         return [
-            T.NormalizeTile(steps.tile_size, steps.scale)
-            if steps.tile_size
+            T.NormalizeTile(steps.tile_side, self._tile_scale)
+            if steps.tile_side
             else T.Normalize(steps.normalize, steps.scale, steps.depth_gain),
             *(self._augmentations() if augmented else ()),
             *([T.AddPhase(len(range(0, steps.clip_length, steps.frame_stride)))] if phased else ()),
@@ -119,7 +140,17 @@ class Pipeline:
 
     def random_view(self) -> Compose:
         """From a prepared sample to an input for training."""
-        return Chain([*self._regions, self._points(self.changes.drop_points), *self._finish(True)])
+        changes = self.changes
+        parts = [*self._regions, self._points(changes.drop_points)]
+        if changes.thin < 1:
+            parts.append(T.RandomDensity(changes.thin))
+        parts += self._finish(True)
+        if changes.strays:
+            near, far = (share * self._tile_scale for share in _STRAY_TILES)
+            parts.append(T.RandomStrays((near, far), changes.strays))
+        if changes.feature_jitter or changes.drop_features:
+            parts.append(T.RandomFeatures(changes.feature_jitter, changes.drop_features))
+        return Chain(parts)
 
     def main_view(self, up: str | None = None) -> Compose:
         """From a sample to one fixed input."""
@@ -129,6 +160,11 @@ class Pipeline:
 
     def views(self, prepared: Data, votes: int = 0) -> Iterator[Data]:
         """The inputs from which a result is merged: once, or seeded and augmented for each vote."""
+        if self.steps.cell_size:
+            for frame in self._regions[0].views(prepared):
+                (blocks := self.blocks(BytesIO())).add(frame)
+                yield from chain.from_iterable(self.block_views(blocks, votes))
+            return
         finish = Chain(self._finish(votes > 0))
         for vote in range(max(1, votes)):
             stream, sample, cuts = np.random.default_rng(vote), prepared, self._cuts
@@ -139,6 +175,34 @@ class Pipeline:
                 with drawing_from(stream):
                     view = finish(view)
                 yield view
+
+    def blocks(self, store: BinaryIO) -> Blocks:
+        steps = self.steps
+        return Blocks(store, float(steps.cell_size or 1), steps.tile_cells, steps.attributes)
+
+    def block_views(
+        self, blocks: Blocks, votes: int, rank: Callable[[Data], Data] | None = None
+    ) -> Iterator[Iterator[Data]]:
+        """Checks a whole scan, then gives the views of each block. ``rank`` is for raw features."""
+        steps, changes, rank = self.steps, self.changes, rank or copy.copy
+        _, *augment, select = self._finish(votes > 0)
+        tile, spacing = blocks.typical()
+        check_spacing(spacing, steps, changes)
+        blank = blank_features(select(rank(tile)), blocks.recorded, steps, changes)
+
+        def views(block: Data) -> Iterator[Data]:
+            for vote in range(max(1, votes)):
+                with drawing_from(np.random.default_rng(vote)):
+                    view = Chain([*augment, select])(block)
+                if blank is not None:
+                    view.x[:, blank] = 0
+                yield view
+
+        is_long = blocks.count > _MANY_POINTS
+        with progress(None, "Labelling", blocks.count, unit="point", enabled=is_long) as shown:
+            for block in blocks.views(steps.num_points):
+                yield views(rank(block))
+                shown.update(int(block.view_weight.count_nonzero()))
 
     def _covering(self, prepared: Data) -> Iterator[Data]:
         clips, *tiles = self._regions

@@ -60,7 +60,7 @@ class Predictor:
             label_values=card.label_values,
             categories={name: category.plain() for name, category in card.categories.items()},
         )
-        steps, self._own = card.preprocessing, preprocess
+        steps, self.own_transform = card.preprocessing, preprocess
         self.pipeline = Pipeline(steps, card.augmentation, self.task.per_point) if steps else None
         saved = self.pipeline.main_view().transforms if self.pipeline else []
         self.preprocess = Compose([preprocess, *saved] if preprocess else saved)
@@ -74,7 +74,7 @@ class Predictor:
 
     def read_options(self, **options: Any) -> dict[str, Any]:
         """The arguments of :func:`~pyg_spectral.read` that give what the model needs."""
-        if self.card.own_transforms and self._own is None:
+        if self.card.own_transforms and self.own_transform is None:
             raise ValueError(
                 f"The model was trained on samples after {self.card.own_transforms}, which a "
                 "checkpoint cannot repeat. Pass them as load(folder, preprocess=...)."
@@ -162,8 +162,8 @@ class Predictor:
         data, chosen = data.detach().cpu(), self._category(data, category)
         if chosen is not None or self.pipeline:
             data.category = chosen
-        if self._own is not None:
-            size, data = data.num_nodes, self._own(data)
+        if self.own_transform is not None:
+            size, data = data.num_nodes, self.own_transform(data)
             if self.task.per_point and data.num_nodes != size:
                 raise ValueError("'preprocess' must keep every point, for each to get a result")
         if self.pipeline is None:

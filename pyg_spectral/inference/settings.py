@@ -84,6 +84,11 @@ class Preprocessing(Section):
     tile_size: PositiveFloat | None = None
     tile_points: PositiveInt | None = None
     tile_overlap: PositiveInt = 2
+    metres: bool = False
+    ranked: list[str] = []
+    cell_size: PositiveFloat | Literal["auto"] | None = None
+    tile_cells: PositiveInt = 36
+    spacing: Range | None = None
     compress: bool = False
     remove_background: bool | None = None
     keep_gaps: bool = False
@@ -140,6 +145,20 @@ class Preprocessing(Section):
     def keeps_units(self) -> bool:
         return self.normalize in ("center", "median")
 
+    @property
+    def tile_side(self) -> float | None:
+        """In the data's units, once training has measured them."""
+        if isinstance(self.cell_size, float):
+            return self.cell_size * self.tile_cells
+        return self.tile_size
+
+    @property
+    def ranked_columns(self) -> list[int] | None:
+        """Those of ``x`` that are ranked, or ``None`` for all."""
+        if "x" in self.ranked and "x" in self.features:
+            return None
+        return [place for place, name in enumerate(self.columns) if name in self.ranked]
+
     def check(self, per_point: bool) -> None:
         """Refuses settings that do not suit answers for each point, or for each sample."""
         if per_point or self.clip_length == 1:
@@ -153,8 +172,10 @@ class Preprocessing(Section):
             raise ValueError("preprocess.paced ignores time, so it cannot stand beside keep_gaps")
         if self.paced and (per_point or self.clip_length <= self.frame_stride):
             raise ValueError("preprocess.paced is for classifying clips of several frames")
+        if self.cell_size and (self.clip_length > 1 or self.tile_points or self.tile_size):
+            raise ValueError("preprocess.cell_size takes no clips, and sizes tiles by tile_cells")
         if not per_point:
-            if self.tile_size or self.tile_points:
+            if self.tile_size or self.tile_points or self.cell_size:
                 raise ValueError("only segmentation works on tiles")
             return
         if self.frame_stride > 1 or self.clip_stride > self.clip_length:
@@ -178,5 +199,9 @@ class Augmentation(Section):
     warp: NonNegativeFloat = 0.0
     jitter: NonNegativeFloat = 0.0
     drop_points: Share = 0.0
+    thin: Annotated[float, Field(gt=0, le=1)] = 1.0
+    strays: Chance = 0.0
+    feature_jitter: Chance = 0.0
+    drop_features: Share = 0.0
     speed: Range = (1.0, 1.0)
     time_warp: Chance = 0.0

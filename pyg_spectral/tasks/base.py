@@ -79,6 +79,10 @@ class Task(ABC):
             raise ValueError(f"{self.name} takes no class_weights or label_smoothing")
         return self
 
+    def with_iou_loss(self, weight: float) -> Self:
+        """The task whose loss also has a smooth stand-in for the mean IoU."""
+        raise ValueError(f"{self.name} takes no iou_loss")
+
     def for_scoring(self, dataset: Any, merges: Merges | None = None, clip_length: int = 1) -> Self:
         """The task, ready to measure the samples of this data set."""
         if merges:

@@ -6,11 +6,25 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from pyg_spectral.tasks import metrics
 from pyg_spectral.tasks.base import Merges, Scores
-from pyg_spectral.tasks.classes import ClassTask, Tally
+from pyg_spectral.tasks.classes import ClassTask, Tally, labels_of
+
+_IOU_POINTS = 4096
+
+
+def lovasz_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """The Lovász extension of one minus the IoU, averaged over the classes that are present."""
+    truth = (labels == torch.arange(logits.size(1), device=labels.device)[:, None]).float()
+    errors = (truth - logits.float().softmax(dim=1).T).abs() * (labels >= 0)
+    errors, order = errors.sort(dim=1, descending=True, stable=True)
+    truth = truth.gather(1, order)
+    sizes = truth.sum(dim=1, keepdim=True)
+    losses = 1 - (sizes - truth.cumsum(dim=1)) / (sizes + (1 - truth).cumsum(dim=1))
+    steps = losses.diff(dim=1, prepend=torch.zeros_like(sizes))
+    return (errors * steps * (sizes > 0)).sum() / sizes.count_nonzero().clamp(min=1)
 
 
 class Segmentation(ClassTask):
@@ -32,6 +46,18 @@ class Segmentation(ClassTask):
 
     name = layout = "segmentation"
     per_point = True
+    iou_weight = 0.0
+
+    def with_iou_loss(self, weight: float) -> Self:
+        return self.replace(iou_weight=weight)
+
+    def loss(self, output: Any, batch: Batch) -> Tensor:
+        loss = super().loss(output, batch)
+        if not self.iou_weight:
+            return loss
+        # It sorts each class's errors, and a few thousand tell enough.
+        rows = slice(None, None, len(output) // _IOU_POINTS + 1)
+        return loss + self.iou_weight * lovasz_loss(output[rows], labels_of(batch)[rows])
 
     def _parts(self, data: Data) -> list[int] | None:
         if not self.categories or "category" not in data:
@@ -70,8 +96,11 @@ class Segmentation(ClassTask):
         return {"miou": metrics.mean_iou(total)} | scores | {"iou": per_class}
 
     def describe(self, result: Tensor, top: int) -> dict[str, Any]:
-        shares = result.argmax(dim=1).bincount(minlength=result.size(1)) / len(result)
-        return {"points": len(result)} | super().describe(shares, top)
+        return self.describe_counts(result.argmax(dim=1).bincount(minlength=result.size(1)), top)
+
+    def describe_counts(self, counts: Tensor, top: int) -> dict[str, Any]:
+        """:meth:`describe`, from each class's number of points."""
+        return {"points": int(counts.sum())} | super().describe(counts / counts.sum(), top)
 
     def point_labels(self, result: Tensor) -> Tensor:
         return torch.tensor(self.label_values)[result.argmax(dim=1)]

@@ -29,7 +29,7 @@ class Part(NamedTuple):
 def visits(samples: int, task: Task, pipeline: Pipeline | None) -> ndarray:
     """How often each sample comes up in a pass: never without labels, more with more tiles."""
     counts = np.ones(samples) if task.label_counts is None else np.array(task.label_counts)
-    is_tiled = pipeline and pipeline.steps.tile_size
+    is_tiled = pipeline and pipeline.steps.tile_side
     return (np.ceil(4 * counts / counts.mean()) if is_tiled else counts > 0).astype(np.int64)
 
 

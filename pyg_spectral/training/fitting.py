@@ -179,6 +179,8 @@ def fit_with(
             model.eval().load_state_dict(state.best or state.weights)
             return finished
         task = task.for_training(samples, output, train.class_weights, train.label_smoothing)
+        if train.iou_loss:
+            task = task.with_iou_loss(train.iou_loss)
 
         earlier = inherited(train.init_from, task) if not stored else set()
         known = stored.seen.trained_on.split() if stored and stored.seen else ()

@@ -1,6 +1,6 @@
 """Building the arguments of :func:`fit` from a recipe."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,8 @@ from pyg_spectral.training.scoring import over_folds
 from pyg_spectral.training.splits import Source, Splits
 from pyg_spectral.training.survey import survey
 from pyg_spectral.training.video_survey import ball_radius
+
+_LIDAR = ["intensity", "return_number", "number_of_returns"]
 
 
 def model_for(model: Model, seed: int = 0, **measured: Any) -> nn.Module:
@@ -58,6 +60,13 @@ def _measured_data(recipe: Recipe) -> tuple[Splits, Preprocessing]:
             wanted = wanted.model_copy(update={"features": own.features})
         if wanted.remove_background is None and wanted.clip_length > 1 and not task.per_point:
             wanted = wanted.model_copy(update={"remove_background": own.remove_background})
+        if wanted.cell_size == "auto" and own.cell_size:
+            wanted = wanted.model_copy(update={"cell_size": own.cell_size})
+    if wanted.features == "auto" and wanted.cell_size:
+        with suppress(ValueError):  # Not every file has them. Any other fault shows again below.
+            lidar = Source.of(recipe.data, task.layout, recipe.few_shot, _LIDAR).splits().train
+            colours = ["rgb"] if "rgb" in lidar[0] else []
+            wanted = wanted.model_copy(update={"features": [*_LIDAR, *colours]})
     source = Source.of(recipe.data, task.layout, recipe.few_shot, wanted.columns)
     splits = source.splits()
     steps = survey(Samples(splits.train), wanted, task.per_point, keep_constant=bool(start))

@@ -68,6 +68,9 @@ class Run:
         for module, momentum in self.norms.items():
             # Or a short run's statistics would keep part of their start.
             module.momentum = max(momentum, 1 / (step + 1))
+            # A few unlike scans have statistics of their own, which prediction will not have.
+            if 0 < train.freeze_norms * train.epochs * self.epoch_steps <= step:
+                module.eval()
         total = torch.zeros((), device=self.device)
         for number, (batch, share, seed) in enumerate(parts, start=1):
             torch.manual_seed(seed)

@@ -22,6 +22,8 @@ class Training(Section):
     clip_norm: PositiveFloat | None = 10.0
     label_smoothing: Share = 0.0
     class_weights: Literal["cube_root", "inverse_log"] | None = None
+    iou_loss: NonNegativeFloat = 0.0
+    freeze_norms: Share = 0.0
     precision: Literal["float32", "bfloat16"] = "float32"
     keep: Literal["last", "best"] = "last"
     validate_every: PositiveInt = 1

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch_geometric.data import Data
+from torch_geometric.transforms import Compose
 
-from pyg_spectral.inference.settings import OF_THE_VIEW, Preprocessing
+from pyg_spectral.inference.pipeline import Pipeline
+from pyg_spectral.inference.settings import OF_THE_VIEW, Augmentation, Preprocessing
 from pyg_spectral.progress import progress
+from pyg_spectral.training.cells import fit_cells
 from pyg_spectral.training.samples import Samples
 from pyg_spectral.training.video_survey import survey_videos
 from pyg_spectral.transforms import AddExtent, SampleSurface, TurnUpright
@@ -57,8 +60,9 @@ def survey(
     sides: list[float] = []
     needs_tiles = steps.tile_points and not steps.tile_size
     chosen = rng.permutation(len(samples))[: _SAMPLES if rows or needs_tiles else 0]
+    calibrate = Compose(Pipeline(steps, Augmentation(), per_point).calibration())
     for index in progress(chosen, "Measuring the data", unit="sample"):
-        data = samples[int(index)]
+        data = calibrate(samples[int(index)])
         data = TurnUpright(up)(data if per_point else SampleSurface(_MESH_POINTS)(data))
         for name, found in rows.items():
             found.append(_rows(data, name, rng))
@@ -94,4 +98,6 @@ def survey(
         if (typed := getattr(steps, name)) and len(typed) != len(scales):
             raise ValueError(f"preprocess.{name} needs {len(scales)} values, for {', '.join(kept)}")
         measured[name] = typed or measured[name]
+    if steps.cell_size:
+        measured |= fit_cells(samples, steps, up, _SAMPLES)
     return steps.model_copy(update=measured)

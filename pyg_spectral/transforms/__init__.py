@@ -23,6 +23,13 @@ from pyg_spectral.transforms.normalizing import Normalize, NormalizeTile
 from pyg_spectral.transforms.pacing import AddPhase, AddProgress
 from pyg_spectral.transforms.repetitions import Repetitions
 from pyg_spectral.transforms.sampling import FarthestPoints, RandomPoints
+from pyg_spectral.transforms.scanning import (
+    RandomDensity,
+    RandomFeatures,
+    RandomStrays,
+    RankFeatures,
+    ToMetres,
+)
 from pyg_spectral.transforms.signatures import AddHeatKernelSignature, AddWaveKernelSignature
 from pyg_spectral.transforms.tiles import TileViews
 from pyg_spectral.transforms.upright import AlignSides, TurnUpright
@@ -52,13 +59,17 @@ __all__ = [
     "NormalizeTile",
     "PointViews",
     "RadiusGraph",
+    "RandomDensity",
+    "RandomFeatures",
     "RandomMask",
     "RandomNoise",
     "RandomPoints",
     "RandomShift",
+    "RandomStrays",
     "RandomStretch",
     "RandomTurn",
     "RandomWarp",
+    "RankFeatures",
     "RemoveBackground",
     "RemoveStrays",
     "Repetitions",
@@ -66,6 +77,7 @@ __all__ = [
     "SelectFeatures",
     "SpectralFilter",
     "TileViews",
+    "ToMetres",
     "TurnUpright",
     "Views",
     "high_frequency_score",

@@ -79,4 +79,7 @@ def test_a_table_is_a_table_as_it_comes(up, degrees):
     pos = torch.cat([top, legs.flatten(0, 1), torch.full((1, 3), 30.0)])
     turn = Rotation.from_euler("yx", [degrees, 90 * (up == "z")], degrees=True)
     predictor = pyg_spectral.load("sm3d-modelnet40")
-    assert predictor.classes[predictor(Data(pos=torch.tensor(turn.apply(pos.numpy())))).argmax()] == "table"
+    assert (
+        predictor.classes[predictor(Data(pos=torch.tensor(turn.apply(pos.numpy())))).argmax()]
+        == "table"
+    )
