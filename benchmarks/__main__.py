@@ -11,6 +11,7 @@ ON_DEVICE = {
     "operators": "operators:run",
     "kernels": "gpu:kernels",
     "models": "models:run",
+    "fused": "fused:run",
     "precisions": "gpu:precisions",
     "recipes": "recipes:run",
     "scaling": "scaling:run",

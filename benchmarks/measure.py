@@ -6,9 +6,12 @@ from contextlib import nullcontext
 from importlib import import_module
 from itertools import accumulate
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch.profiler import profile
+
+from pyg_spectral.ops import memory
 
 
 def seconds(*functions: Callable[[], Any], budget: float = 1.5, least: int = 3) -> list[float]:
@@ -32,7 +35,11 @@ def peak_megabytes(function: Callable[[], Any], device: str = "cpu") -> float:
         before = torch.cuda.memory_allocated()
         function()
         return (torch.cuda.max_memory_allocated() - before) / 1e6
-    with profile(profile_memory=True) as recording:
+    # The profiler sees only torch's own allocations, so they stand in for the pool's.
+    unpooled = patch.object(
+        memory.pool, "take", lambda size: torch.empty(size, dtype=torch.uint8).numpy()
+    )
+    with unpooled, profile(profile_memory=True) as recording:
         function()
     events = [e for e in recording.profiler.kineto_results.events() if e.name() == "[memory]"]
     return max(accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns()))) / 1e6

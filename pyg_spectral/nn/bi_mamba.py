@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,7 @@ from torch_geometric.nn.inits import reset
 from pyg_spectral.nn.layer import Layer, is_plain, lazy_widths
 from pyg_spectral.nn.linear import Linear
 from pyg_spectral.nn.sequence_conv import convolve
-from pyg_spectral.ops.dispatch import precise
+from pyg_spectral.ops.dispatch import for_kernels, has_kernel, precise
 from pyg_spectral.ops.linear import linear
 from pyg_spectral.ops.scan import selective_scan
 
@@ -45,11 +46,14 @@ class SelectiveSSM(nn.Module):
 
     def forward(self, x: Tensor, gate: Tensor) -> Tensor:
         u = convolve(self.conv, x, self.padding, silu=True).flatten(2)
-        step, B, C = self.lin_select(u).split(self.sizes, dim=2)
-        if is_plain(self.lin_step, Linear):  # The scan adds the bias, in full precision.
-            delta, bias = linear(step, self.lin_step.weight), self.lin_step.bias
-        else:
-            delta, bias = self.lin_step(step), None
+        # Products this narrow gain less from bfloat16 than the casts around them cost.
+        widened = has_kernel(u) and u.dtype == self.skip.dtype
+        with torch.autocast("cpu", enabled=False) if widened else nullcontext():
+            step, B, C = self.lin_select(u).split(self.sizes, dim=2)
+            if is_plain(self.lin_step, Linear):  # The scan adds the bias, in full precision.
+                delta, bias = linear(step, self.lin_step.weight), self.lin_step.bias
+            else:
+                delta, bias = self.lin_step(step), None
         A = -precise(self.log_rates).exp()
         return selective_scan(u.mT, delta.mT, A, B.mT, C.mT, self.skip, gate.mT, bias, True).mT
 
@@ -99,7 +103,7 @@ class BiMamba(Layer):
         if tokens.dim() != 3:
             raise ValueError(f"Expected tokens [batch, length, channels], got {list(tokens.shape)}")
         self.settle_widths(channels=tokens.size(2))
-        x, z = self.lin_x(tokens), self.lin_z(tokens)
+        x, z = for_kernels(self.lin_x(tokens)), for_kernels(self.lin_z(tokens))
         if refine is not None:
             x = refine(x)
         return self.lin_out(self.ssm_x(x, z) + self.ssm_z(z, x))

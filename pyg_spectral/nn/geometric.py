@@ -3,22 +3,24 @@
 from typing import TYPE_CHECKING, Any
 
 import torch
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import OptTensor
 
 from pyg_spectral.nn.layer import Layer
 from pyg_spectral.nn.sharing import Provenance
-from pyg_spectral.ops.capture import exportable, indices, transforming, unknown_size, untransformed
+from pyg_spectral.ops.capture import exportable, indices, transforming, unknown_size
 from pyg_spectral.ops.clouds import Clouds
-from pyg_spectral.ops.graph import Neighborhoods, edge_list, sparse_pattern
+from pyg_spectral.ops.dispatch import has_kernel
+from pyg_spectral.ops.graph import Neighborhoods, edge_list
+from pyg_spectral.ops.memory import in_blocks, is_large
 from pyg_spectral.ops.neighbors import own_table
 from pyg_spectral.ops.order import invert, order_within
 from pyg_spectral.spectral.graph import check_graphs_apart
 
 DISTANCE_FLOOR = 1e-6
 
+_EDGES_AT_ONCE = 1 << 20
 _STEPS = "message", "aggregate", "update"
 
 
@@ -148,7 +150,8 @@ def _sorted_edges(
     edge_index: Tensor, batch: OptTensor, nodes: int, flow: str, loops: str
 ) -> list[Tensor]:
     edges = edge_list(edge_index, nodes, flow)
-    check_graphs_apart(edges, batch)
+    for part in edges.split(_EDGES_AT_ONCE, dim=1) if edges.is_cpu else [edges]:
+        check_graphs_apart(part, batch)
     graph: Any = Neighborhoods.of_edges(edges, nodes, loops)
     return list(graph[:4])
 
@@ -156,7 +159,13 @@ def _sorted_edges(
 def _nearest(pos: Tensor, clouds: Clouds, x: OptTensor, k: int, loops: str) -> Neighborhoods:
     order, (smallest, longest) = order_within(pos, x, clouds.ptr, clouds.host), clouds.extremes()
     table = own_table(pos.index_select(0, order), clouds.ptr, k + 1, longest=longest)
-    table = torch.cat([order, table.new_full((1,), -1)])[table.index_select(0, invert(order))]
+    rows, place, found = torch.cat([order, table.new_full((1,), -1)]), invert(order), table
+
+    def restore(block: slice) -> Tensor:
+        return rows[found.index_select(0, place[block])]
+
+    large = has_kernel(pos) and is_large(2, *found.shape)
+    table = in_blocks(restore, *found.shape) if large else restore(slice(None))
     return Neighborhoods.of_table(table, loops, full=smallest >= table.size(1))
 
 
@@ -171,15 +180,6 @@ def nearest_graph(pos: Tensor, clouds: Clouds, x: OptTensor, k: int, loops: str)
         source, target, ptr = _nearest_edges(pos, clouds.ptr, x, k, loops)
         return Neighborhoods(source, target, ptr)
     return _nearest(pos, clouds, x, k, loops)
-
-
-def components(graph: Neighborhoods) -> Tensor:
-    """Each node's connected component, whichever way the edges point."""
-
-    def label(graph: Neighborhoods) -> Tensor:
-        return torch.from_numpy(connected_components(sparse_pattern(graph), connection="weak")[1])
-
-    return untransformed(label, graph).to(graph.ptr)
 
 
 def pad_dimensions(pos: Tensor, pos_channels: int) -> Tensor:

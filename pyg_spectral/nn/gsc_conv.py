@@ -1,5 +1,6 @@
 """SM3D's Geometric Spectral Compensator."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch_geometric.nn.aggr import SoftmaxAggregation
 
 from pyg_spectral.arguments import check_choice, check_counts
+from pyg_spectral.nn.blockwise import blockwise, suits_blocks
 from pyg_spectral.nn.geometric import (
     DISTANCE_FLOOR,
     GeometricConv,
@@ -15,7 +17,7 @@ from pyg_spectral.nn.geometric import (
     nearest_graph,
     pairwise_distances,
 )
-from pyg_spectral.nn.layer import for_weights, is_plain, lazy_widths
+from pyg_spectral.nn.layer import for_weights, is_plain, is_stock, lazy_widths
 from pyg_spectral.nn.linear import Linear
 from pyg_spectral.nn.sharing import Provenance
 from pyg_spectral.ops.batching import check_features, equal_size_groups, width_of
@@ -24,9 +26,11 @@ from pyg_spectral.ops.clouds import Clouds, checked_clouds
 from pyg_spectral.ops.compensate import MEAN_SQUARE_FLOOR, STD_EPSILON, compensate_and_pool
 from pyg_spectral.ops.dispatch import has_kernel, precise
 from pyg_spectral.ops.graph import Neighborhoods
+from pyg_spectral.ops.memory import empty
 from pyg_spectral.ops.order import invert
 
 MAX_NEIGHBORHOOD = 16_384
+_PAIRS_IN_CACHE, _PAIRS_AT_ONCE = 1 << 18, 1 << 22
 
 
 class GSCGeometry(NamedTuple):
@@ -150,12 +154,9 @@ class GSCConv(GeometricConv):
             graph = nearest_graph(points, clouds, x, self.k - 1, loops="first")
         else:
             graph = self.given_graph(edge_index, clouds, loops="first")
-        relative = torch.sub(*graph.ends(points, points))
-        reach = relative.norm(dim=1)
-        if self.normalize:
-            reach = reach * _inverse_std(graph.mean(reach.square()) / pos.size(1))
-        laplacians, offsets = _local_laplacians(
-            relative, graph.ptr, graph.degree, self.operator, self.weighting
+        settings = self.operator, self.weighting, self.normalize
+        reach, laplacians, offsets = _local_geometry(
+            points, graph.source, graph.ptr, graph.degree, *settings
         )
         made_from = self.provenance(pos=pos, edge_index=edge_index, batch=batch)
         return GSCGeometry(pos.size(0), graph, reach, laplacians, offsets, made_from)
@@ -177,7 +178,16 @@ class GSCConv(GeometricConv):
         check_features(x, pos, self.channels)
         shared = self.shared_or_new(geometry, pos, edge_index, batch, x)
         graph, values = shared.graph, precise(x)
-        injection = (self.alpha * self.geometric_weights(shared)).to(values.dtype)
+        stock = is_stock(self, "geometric_weights", GSCConv)
+
+        def by_rows(step: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+            in_blocks = stock and suits_blocks(self, rows, self.norm, self.lin)
+            return blockwise(self, step, rows) if in_blocks else step(rows)
+
+        def weigh(reach: Tensor) -> Tensor:
+            return self.alpha * self.geometric_weights(shared._replace(reach=reach))
+
+        injection = by_rows(weigh, shared.reach).to(values.dtype)
         if not torch.compiler.is_exporting() and x.size(0) == 0:
             pooled = torch.cat([values, values], dim=1)
         elif has_kernel(x) and self._fuses() and not shared.laplacians.requires_grad:
@@ -193,6 +203,9 @@ class GSCConv(GeometricConv):
             pooled = torch.cat([differences, centres], dim=1)
         else:
             pooled = self._pool(values, injection, shared, None)
+        return by_rows(self._project, pooled)
+
+    def _project(self, pooled: Tensor) -> Tensor:
         return F.silu(self.lin(self.norm(for_weights(pooled, self))))
 
     def _pool(self, x: Tensor, injection: Tensor, shared: GSCGeometry, half: int | None) -> Tensor:
@@ -247,25 +260,46 @@ def _operators(pos: Tensor, operator: str | None, weighting: str) -> Tensor:
     return identity.expand_as(weights)
 
 
-@exportable(lambda pos, ptr, *rest: [pos.new_empty(unknown_size()), indices(ptr, ptr.numel() - 1)])
-def _local_laplacians(
-    relative: Tensor, ptr: Tensor, degree: int | None, operator: str | None, weighting: str
+def _local_shapes(pos: Tensor, source: Tensor, *rest: Any) -> list[Tensor]:
+    return [pos.new_empty(source.shape), pos.new_empty(unknown_size()), indices(pos, pos.size(0))]
+
+
+@exportable(_local_shapes)
+def _local_geometry(
+    pos: Tensor,
+    source: Tensor,
+    ptr: Tensor,
+    degree: int | None,
+    operator: str | None,
+    weighting: str,
+    normalize: bool,
 ) -> list[Tensor]:
-    groups = list(equal_size_groups(ptr, size=degree))
-    if groups and groups[-1][1].size(1) > MAX_NEIGHBORHOOD:
+    """``reach``, ``laplacians`` and ``offsets``; see :class:`GSCGeometry`."""
+    if degree is None:
+        sizes = F.pad(ptr.diff(), (1, 0))
+        widest, entries = torch.stack([sizes.max(), sizes.square().sum()]).tolist()
+    else:
+        widest, entries = degree, len(pos) * degree**2
+    if widest > MAX_NEIGHBORHOOD:
         raise ValueError(
             f"GSCConv compares all pairs of a node's neighbours, so it takes degrees below "
-            f"{MAX_NEIGHBORHOOD:,}; one node has {groups[-1][1].size(1) - 1:,}"
+            f"{MAX_NEIGHBORHOOD:,}; one node has {widest - 1:,}"
         )
-    laplacians = relative.new_empty(sum(edges.numel() * edges.size(1) for _, edges in groups))
-    offsets, start = ptr.new_empty(ptr.numel() - 1), 0
-    for nodes, edges in groups:
-        local = relative.index_select(0, edges.flatten()).view(*edges.shape, -1)
+    reach, laplacians = empty(pos, len(source)), empty(pos, entries)
+    offsets, start = ptr.new_empty(len(pos)), 0
+    pairs = _PAIRS_IN_CACHE if pos.is_cpu and not pos.requires_grad else _PAIRS_AT_ONCE
+    for nodes, edges in equal_size_groups(ptr, pairs, degree):
+        members = pos.index_select(0, source[edges].flatten()).view(*edges.shape, -1)
+        relative = members - members[:, :1]
+        length = relative.norm(dim=2)
+        if normalize:
+            length = length * _inverse_std(length.square().mean(1, keepdim=True) / pos.size(1))
         stop = start + edges.numel() * edges.size(1)
-        laplacians[start:stop] = _operators(local, operator, weighting).flatten()
+        reach[edges] = length
+        laplacians[start:stop] = _operators(relative, operator, weighting).flatten()
         offsets[nodes] = torch.arange(start, stop, edges.size(1) ** 2, device=ptr.device)
         start = stop
-    return [laplacians, offsets]
+    return [reach, laplacians, offsets]
 
 
 @exportable(lambda messages, *rest: messages.new_empty(messages.shape))

@@ -33,6 +33,11 @@ def is_plain(module: Any, *kinds: type) -> bool:
     )
 
 
+def is_stock(module: nn.Module, method: str, owner: type) -> bool:
+    """Whether neither a subclass nor the instance has replaced this method of ``owner``."""
+    return getattr(type(module), method) is getattr(owner, method) and method not in vars(module)
+
+
 def for_weights(x: Tensor, module: nn.Module) -> Tensor:
     """``x`` in the precision of a module's parameters, if it has any."""
     for parameter in module.parameters():

@@ -14,7 +14,7 @@ from pyg_spectral.ops.linear import linear
 from pyg_spectral.ops.neighbors import neighbor_table
 from pyg_spectral.ops.order import canonical_layout
 from pyg_spectral.ops.sampling import farthest_points
-from pyg_spectral.ops.segment import linear_max
+from pyg_spectral.ops.segment import add_to_runs, linear_max
 
 _POINTS_AT_ONCE = 4096
 _STOCK = Linear, BatchNorm, PointMLP, nn.Sequential, nn.ReLU, nn.Dropout
@@ -147,10 +147,8 @@ class PatchEmbedding(Layer):
         # The joint layer sees [summary, point]. Its first half runs once for each patch, and its
         # second half folds into the layer before.
         shared = self.lin_joint(torch.cat([summary, bias.expand_as(summary)], dim=1))
-        own = linear(hidden, self.lin_joint.weight[:, len(bias) :] @ weight)
-        hidden = norm_relu(
-            self.norm, (own.unflatten(0, (-1, size)) + shared[:, None]).flatten(0, 1)
-        )
+        own = linear(hidden, linear(self.lin_joint.weight[:, len(bias) :], weight.T))
+        hidden = norm_relu(self.norm, add_to_runs(own, shared, size))
         return linear_max(hidden, self.lin_out.weight, ptr) + self.lin_out.bias
 
     def forward(

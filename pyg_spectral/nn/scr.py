@@ -7,15 +7,18 @@ from torch import Tensor, nn
 from torch_geometric.nn.aggr import SumAggregation
 
 from pyg_spectral.arguments import check_choice, check_counts
+from pyg_spectral.nn.blockwise import blockwise, suits_blocks
 from pyg_spectral.nn.geometric import DISTANCE_FLOOR, GeometricConv, listed, nearest_graph
-from pyg_spectral.nn.layer import for_weights, is_plain
+from pyg_spectral.nn.layer import for_weights, is_plain, is_stock
 from pyg_spectral.nn.sequence_conv import convolve
 from pyg_spectral.nn.sharing import Provenance
 from pyg_spectral.nn.spectral_gate import SpectralGate
 from pyg_spectral.ops.batching import Padding, check_features, width_of
 from pyg_spectral.ops.capture import uncompiled
 from pyg_spectral.ops.clouds import Clouds, checked_clouds
+from pyg_spectral.ops.dispatch import for_kernels, has_kernel
 from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum
+from pyg_spectral.ops.memory import empty, is_large, row_blocks
 
 
 class Diffusion(NamedTuple):
@@ -33,14 +36,26 @@ class SCRGeometry(NamedTuple):
     made_from: Provenance
 
 
-def _diffusion(pos: Tensor, graph: Neighborhoods) -> Diffusion:
-    """A caller's self-loops keep their places in the graph, and weigh nothing."""
-    apart = (graph.source != graph.target).to(pos.dtype)
-    distance = torch.sub(*graph.ends(pos, pos)).norm(dim=1).clamp(min=DISTANCE_FLOOR) * apart
+def _walk_weights(pos: Tensor, graph: Neighborhoods, first: int = 0) -> Tensor:
+    """For targets from ``first`` on. A caller's self-loops keep their places, and weigh nothing."""
+    apart = (graph.source != graph.target + first).to(pos.dtype)
+    distance = torch.sub(*graph.ends(pos, pos[first:])).norm(dim=1)
+    distance = distance.clamp(min=DISTANCE_FLOOR) * apart
     mean = graph.total(distance) / graph.total(apart).clamp(min=1)
     weight = torch.exp(-0.5 * (distance / mean.clamp(min=DISTANCE_FLOOR)).square()) * apart
     # The nearest neighbour alone weighs more than this floor.
-    return Diffusion(graph, weight / graph.total(weight).clamp(min=0.5))
+    return weight / graph.total(weight).clamp(min=0.5)
+
+
+def _diffusion(pos: Tensor, graph: Neighborhoods) -> Diffusion:
+    edges = graph.source.size(0)
+    if pos.requires_grad or not (has_kernel(pos) and is_large(edges, pos.size(1))):
+        return Diffusion(graph, _walk_weights(pos, graph))
+    weight = empty(pos, edges)
+    for nodes in row_blocks(len(pos), pos.size(1) * edges // len(pos)):
+        own = slice(int(graph.ptr[nodes.start]), int(graph.ptr[nodes.stop]))
+        weight[own] = _walk_weights(pos, graph.of_targets(nodes), nodes.start)
+    return Diffusion(graph, weight)
 
 
 def _default_group_size(channels: int) -> int:
@@ -140,12 +155,19 @@ class SCR(GeometricConv):
         return weight[:, None] * x_j
 
     def spatial_path(self, x: Tensor, geometry: SCRGeometry) -> Tensor:
+        return self._mix_and_shuffle(x, self._surroundings(x, geometry))
+
+    def _surroundings(self, x: Tensor, geometry: SCRGeometry) -> Tensor:
+        """The part of the spatial path that reads other rows."""
         if geometry.sequences is not None:
-            x = geometry.sequences.unpad(convolve(self.conv, geometry.sequences.pad(x)))
-        elif self.spatial == "graph":
+            return geometry.sequences.unpad(convolve(self.conv, geometry.sequences.pad(x)))
+        return self.diffuse(x, geometry.diffusion) if self.spatial == "graph" else x
+
+    def _mix_and_shuffle(self, x: Tensor, around: Tensor) -> Tensor:
+        if self.spatial == "graph":
             own, neighbors, bias = self.mix
-            x = bias.addcmul(own, x).addcmul(neighbors, self.diffuse(x, geometry.diffusion))
-        groups = x.reshape(x.size(0), self.channels // self.group_size, self.group_size)
+            around = bias.addcmul(own, x).addcmul(neighbors, around)
+        groups = around.reshape(x.size(0), self.channels // self.group_size, self.group_size)
         return (groups.mT if self.shuffle else groups).flatten(1)
 
     def forward(
@@ -159,6 +181,15 @@ class SCR(GeometricConv):
         self.settle_widths(channels=width_of(x))
         check_features(x, pos, self.channels)
         shared = self.shared_or_new(geometry, pos, edge_index, batch, x)
-        local = self.spatial_path(x, shared)
-        out = x.addcmul(local, self.spectral_path(x, shared)) if self.spectral else x + local
-        return self.norm(for_weights(out, self))
+        x = for_kernels(x)
+        gates = [self.spectral_path(x, shared)] if self.spectral else []
+        if not (is_stock(self, "spatial_path", SCR) and suits_blocks(self, x, self.norm)):
+            return self._join(x, self.spatial_path(x, shared), *gates)
+
+        def finish(x: Tensor, around: Tensor, *gates: Tensor) -> Tensor:
+            return self._join(x, self._mix_and_shuffle(x, around), *gates)
+
+        return blockwise(self, finish, x, self._surroundings(x, shared), *gates)
+
+    def _join(self, x: Tensor, local: Tensor, gates: Tensor | None = None) -> Tensor:
+        return self.norm(for_weights(x + local if gates is None else x.addcmul(local, gates), self))

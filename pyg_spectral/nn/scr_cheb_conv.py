@@ -1,19 +1,19 @@
 """SM3D's Semantic Coherence Refiner with Chebyshev bands."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from pyg_spectral.nn.geometric import components
-from pyg_spectral.nn.layer import for_weights, lazy_widths
+from pyg_spectral.nn.layer import for_weights, is_plain, is_stock, lazy_widths
 from pyg_spectral.nn.scr import SCR, SCRGeometry
+from pyg_spectral.nn.spectral_gate import SpectralGate
 from pyg_spectral.ops.batching import counts_to_ptr
 from pyg_spectral.ops.capture import exportable, indices, unknown_size
 from pyg_spectral.ops.clouds import Clouds
 from pyg_spectral.ops.dispatch import precise
-from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum
-from pyg_spectral.spectral.polynomials import chebyshev_terms
+from pyg_spectral.ops.graph import Neighborhoods, components, neighbor_sum
 
 
 def _group_shapes(source: Tensor, target: Tensor, ptr: Tensor) -> list[Tensor]:
@@ -24,6 +24,12 @@ def _group_shapes(source: Tensor, target: Tensor, ptr: Tensor) -> list[Tensor]:
 def _connected_groups(source: Tensor, target: Tensor, ptr: Tensor) -> list[Tensor]:
     group = components(Neighborhoods(source, target, ptr))
     return [group, counts_to_ptr(group.bincount())]
+
+
+def _bands(centred: Tensor, once: Tensor, twice: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The Chebyshev terms of :math:`-P` are ``centred``, ``-once`` and ``2 twice - centred``."""
+    low = centred - once
+    return low, -once, (twice - low).add_(twice)
 
 
 class SCRChebConv(SCR):
@@ -86,17 +92,18 @@ class SCRChebConv(SCR):
 
     def spectrum(
         self, pos: Tensor, graph: Neighborhoods | None, clouds: Clouds, x: Tensor | None
-    ) -> tuple[Tensor, Neighborhoods, Tensor]:
-        """Each node's group, and the graph and weights that average over the groups."""
-        nodes = pos.size(0)
+    ) -> tuple[Neighborhoods, Tensor, Neighborhoods, Tensor]:
+        """The graph and weights that average over each group, and those that subtract its mean."""
+        each = torch.arange(pos.size(0) + 1, device=pos.device)
         if graph is None:
             group = clouds.batch()
-            pooling = Neighborhoods(torch.arange(nodes, device=pos.device), group, clouds.ptr)
+            pooling = Neighborhoods(each[:-1], group, clouds.ptr)
         else:
             group, ptr = _connected_groups(*graph[:3])
             target, source = group.sort(stable=True)
             pooling = Neighborhoods(source, target, ptr)
-        return group, pooling, pooling.normalize(pos.new_ones(nodes))
+        ones = pos.new_ones(pos.size(0))
+        return pooling, pooling.normalize(ones), Neighborhoods(group, each[:-1], each), -ones
 
     def bands(self, x: Tensor, geometry: SCRGeometry) -> tuple[Tensor, Tensor, Tensor]:
         r"""The paper's low, mid and high bands.
@@ -104,14 +111,28 @@ class SCRChebConv(SCR):
         Their responses are :math:`\lambda`, :math:`\lambda - 1` and
         :math:`(2\lambda - 1)(\lambda - 2)`, so the "low" band is in fact a high-pass.
         """
-        group, pooling, shares = geometry.spectrum
-        x = precise(x)
-        centred = x - neighbor_sum(x, pooling, shares).index_select(0, group)
-        # These are the terms of P. Those of the rescaled Laplacian, -P, differ in the odd signs.
-        t0, t1, t2 = chebyshev_terms(centred, lambda t: self.diffuse(t, geometry.diffusion), 2)
-        return t0 - t1, -t1, t2 + t1
+        return _bands(*self._walks(x, geometry))
 
-    def spectral_path(self, x: Tensor, geometry: SCRGeometry) -> Tensor:
-        low, mid, high = (self.gate(for_weights(band, self)) for band in self.bands(x, geometry))
+    def _walks(self, x: Tensor, geometry: SCRGeometry) -> tuple[Tensor, Tensor, Tensor]:
+        """The centred features after none, one and two steps of the random walk."""
+        x, (pooling, shares, spreading, signs) = precise(x), geometry.spectrum
+        centred = neighbor_sum(neighbor_sum(x, pooling, shares), spreading, signs).add_(x)
+        once = self.diffuse(centred, geometry.diffusion)
+        return centred, once, self.diffuse(once, geometry.diffusion)
+
+    def _gate_bands(self, bands: Iterable[Tensor]) -> Tensor:
+        low, mid, high = (self.gate(for_weights(band, self)) for band in bands)
         alpha = self.band_logits.softmax(dim=0)
         return (alpha[0] * low).addcmul(alpha[1], mid).addcmul(alpha[2], high)
+
+    def _gate_walks(self, *walks: Tensor) -> Tensor:
+        gate: Any = self.gate
+        if not (is_plain(gate, SpectralGate) and gate.fuses(walks[0])):
+            return self._gate_bands(_bands(*walks))
+        mixing = torch.stack(_bands(*torch.eye(3, device="cpu")))
+        return gate.of_bands(walks, mixing, self.band_logits.softmax(dim=0))
+
+    def spectral_path(self, x: Tensor, geometry: SCRGeometry) -> Tensor:
+        if not is_stock(self, "bands", SCRChebConv):
+            return self._gate_bands(self.bands(x, geometry))
+        return self._gate_walks(*self._walks(x, geometry))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pyg_spectral.arguments import check_choice
-from pyg_spectral.nn.geometric import components, pairwise_distances
+from pyg_spectral.nn.geometric import pairwise_distances
 from pyg_spectral.nn.layer import for_weights, lazy_widths
 from pyg_spectral.nn.scr import SCR, SCRGeometry
 from pyg_spectral.ops.batching import counts_to_ptr, equal_size_groups
@@ -14,7 +14,7 @@ from pyg_spectral.ops.capture import refuse_export, untransformed
 from pyg_spectral.ops.clouds import Clouds, to_host
 from pyg_spectral.ops.dispatch import precise
 from pyg_spectral.ops.eigh import eigh
-from pyg_spectral.ops.graph import Neighborhoods, sparse_pattern
+from pyg_spectral.ops.graph import Neighborhoods, components, sparse_pattern
 from pyg_spectral.ops.order import invert, order_within
 from pyg_spectral.spectral.eigen import check_dense_size, dense_blocks, settle
 

@@ -9,6 +9,7 @@ from torch_geometric.utils import is_sparse
 from pyg_spectral.ops.capture import refuse_tracing, transforming
 from pyg_spectral.ops.clouds import Clouds
 from pyg_spectral.ops.graph import edge_list
+from pyg_spectral.ops.memory import copied
 
 
 class _Seen(NamedTuple):
@@ -21,7 +22,7 @@ class _Seen(NamedTuple):
     @staticmethod
     def of(tensor: Tensor) -> "_Seen":
         counted = not (torch.compiler.is_compiling() or tensor.is_inference())
-        return _Seen(tensor, tensor._version if counted else None, tensor.detach().clone())
+        return _Seen(tensor, tensor._version if counted else None, copied(tensor.detach()))
 
     def matches(self, tensor: Tensor, message: str) -> bool:
         if torch.compiler.is_exporting() and tensor is self.tensor:

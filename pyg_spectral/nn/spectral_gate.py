@@ -1,5 +1,7 @@
 """SM3D's SGNet."""
 
+from collections.abc import Sequence
+
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -46,21 +48,28 @@ class SpectralGate(Layer):
 
     out_channels = in_channels
 
-    def _fuses(self) -> bool:
+    def fuses(self, x: Tensor) -> bool:
+        """Whether :meth:`of_bands` may stand in for the layers."""
         return (
-            is_plain(self.squeeze, nn.Linear)
+            has_kernel(x)
+            and is_plain(self.squeeze, nn.Linear)
             and is_plain(self.norm, nn.LayerNorm)
             and is_plain(self.expand, nn.Linear)
             and self.norm.eps == NORM_EPSILON
             and all(layer.bias is not None for layer in (self.squeeze, self.norm, self.expand))
         )
 
+    def of_bands(self, signals: Sequence[Tensor], mixing: Tensor, shares: Tensor) -> Tensor:
+        """The gates of the bands ``mixing @ signals``, summed with weights ``shares``."""
+        layers = self.squeeze, self.norm, self.expand
+        parameters = [p for layer in layers for p in (layer.weight, layer.bias)]
+        return group_gate(signals, mixing, shares, parameters)
+
     def forward(self, x: Tensor) -> Tensor:
         self.settle_widths(group_size=x.size(-1))
         if x.size(-1) % self.group_size:
             raise ValueError(f"Groups of {self.group_size} do not divide {x.size(-1)} channels")
-        if has_kernel(x) and self._fuses():
-            layers = self.squeeze, self.norm, self.expand
-            return group_gate(x, *(p for layer in layers for p in (layer.weight, layer.bias)))
+        if self.fuses(x):
+            return self.of_bands([x], x.new_ones(1, 1), x.new_ones(1)).to(x.dtype)
         hidden = self.squeeze(x.unflatten(-1, (x.size(-1) // self.group_size, self.group_size)))
         return self.expand(F.silu(self.norm(hidden))).sigmoid().flatten(-2)

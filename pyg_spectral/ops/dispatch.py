@@ -58,6 +58,11 @@ def precise(tensor: Tensor) -> Tensor:
     return tensor if tensor.dtype == torch.float64 else tensor.float()
 
 
+def for_kernels(tensor: Tensor) -> Tensor:
+    """Under autocast, widens a tensor once for all the CPU kernels that will read it."""
+    return precise(tensor) if has_kernel(tensor) and torch.is_autocast_enabled("cpu") else tensor
+
+
 def register(name: str, kernel: Callable, fake: Callable) -> Any:
     """Registers a CPU kernel as a torch operator. ``fake`` gives its results' shapes."""
     op = torch.library.custom_op(
@@ -68,7 +73,7 @@ def register(name: str, kernel: Callable, fake: Callable) -> Any:
     return op
 
 
-def _refuse_second_derivative(ctx: Any, grads: list[Tensor]) -> None:
+def refuse_second_derivative(*unused: Any) -> None:
     raise RuntimeError(
         "pyg_spectral's kernels give first derivatives only. For higher ones, use torch.func or "
         "run the forward pass inside 'with pyg_spectral.ops.use_reference():'"
@@ -102,6 +107,6 @@ def register_differentiable(
         found = backward_op(grads[0], *inputs, *saved[ctx.num_tensors :])
         return *found, *[None] * (len(inputs) - differentiable)
 
-    backward_op.register_autograd(_refuse_second_derivative)
+    backward_op.register_autograd(refuse_second_derivative)
     forward_op.register_autograd(differentiate, setup_context=remember)
     return lambda *inputs: forward_op(*inputs)[0]

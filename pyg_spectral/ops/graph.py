@@ -6,12 +6,13 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torch_geometric.typing import SparseTensor
 from torch_geometric.utils import is_torch_sparse_tensor
 
 from pyg_spectral.ops.batching import counts_to_ptr
-from pyg_spectral.ops.capture import refuse_export, transforming, unknown_size
+from pyg_spectral.ops.capture import refuse_export, transforming, unknown_size, untransformed
 from pyg_spectral.ops.cpu import graph as cpu
 from pyg_spectral.ops.dispatch import has_kernel, precise, register, register_differentiable
 
@@ -48,6 +49,13 @@ def _table_edges_shapes(table: Tensor, loops: str, flip: bool) -> list[Tensor]:
 
 
 _table_edges = register("table_edges", cpu.table_edges, _table_edges_shapes)
+
+
+_sort_edges = register(
+    "sort_edges",
+    cpu.sort_edges,
+    lambda edges, nodes, loops: [edges.new_empty(3, unknown_size()), edges.new_empty(nodes + 1)],
+)
 
 
 def table_edges(
@@ -99,7 +107,10 @@ class Neighborhoods(NamedTuple):
 
     @staticmethod
     def of_edges(edges: Tensor, num_nodes: int, loops: str = "keep") -> "Neighborhoods":
-        """From an edge list. ``loops`` is "keep", "drop", or "first" for one at each node."""
+        """From checked edges. ``loops`` is "keep", "drop", or "first" for one at each node."""
+        if has_kernel(edges):
+            (source, target, edge_id), ptr = _sort_edges(edges.long(), num_nodes, loops)
+            return Neighborhoods(source, target, ptr, edge_id)
         source, target = edges
         edge_id = torch.arange(source.numel(), device=edges.device)
         loop_id = edge_id.new_full((num_nodes,), -1)
@@ -116,6 +127,12 @@ class Neighborhoods(NamedTuple):
             source, edge_id = source[order], edge_id[order]
         ptr = counts_to_ptr(target.bincount(minlength=num_nodes))
         return Neighborhoods(source, target, ptr, edge_id)
+
+    def of_targets(self, nodes: slice) -> "Neighborhoods":
+        """The edges into a range of nodes, which are numbered from its start."""
+        ptr = self.ptr[nodes.start : nodes.stop + 1]
+        edges = slice(int(ptr[0]), int(ptr[-1]))
+        return Neighborhoods(self.source[edges], self.target[edges] - nodes.start, ptr - ptr[0])
 
     def edge_index(self) -> Tensor:
         return torch.stack([self.source, self.target])
@@ -139,6 +156,17 @@ def sparse_pattern(graph: Neighborhoods) -> sparse.csr_array:
     """The graph as a SciPy matrix of ones, with a row for each target."""
     source, ptr = graph.source.cpu().numpy(), graph.ptr.cpu().numpy()
     return sparse.csr_array((np.ones(len(source)), source, ptr), shape=(len(ptr) - 1,) * 2)
+
+
+def components(graph: Neighborhoods) -> Tensor:
+    """Each node's connected component, whichever way the edges point, numbered by lowest node."""
+
+    def label(graph: Neighborhoods) -> Tensor:
+        if has_kernel(source := graph.source.cpu()):
+            return cpu.components(source, graph.ptr.cpu())
+        return torch.from_numpy(connected_components(sparse_pattern(graph), connection="weak")[1])
+
+    return untransformed(label, graph).to(graph.ptr)
 
 
 _neighbor_sum = register_differentiable(

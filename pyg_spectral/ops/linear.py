@@ -18,6 +18,8 @@ _ONEDNN_IS_FASTER = (
     and torch.backends.cpu.get_cpu_capability() == "AVX512"
     and torch.backends.mkldnn.is_available()
 )
+# Without AVX-512, torch's bfloat16 products are twenty times slower than its float32 ones.
+_BFLOAT16_IS_SLOW = torch.backends.cpu.get_cpu_capability() == "AVX2"
 # oneDNN compiles code for each new shape, which a small product does not repay.
 _SMALLEST_PRODUCT = 1 << 20
 
@@ -58,21 +60,33 @@ class _Product(torch.autograd.Function):
         return grad_x, grad_weight, grad.sum(dim=0) if ctx.needs_input_grad[2] else None
 
 
+def _autocast_in_float32(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    with torch.autocast("cpu", enabled=False):
+        out = F.linear(x.float(), weight, None if bias is None else bias.float())
+    return out.to(torch.get_autocast_dtype("cpu"))
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``torch.nn.functional.linear``."""
     if (
-        _ONEDNN_IS_FASTER
+        (_ONEDNN_IS_FASTER or _BFLOAT16_IS_SLOW)
         and not torch.compiler.is_compiling()
         and has_kernel(x)
-        and torch.backends.mkldnn.enabled
         and is_ordinary(x)
         and is_ordinary(weight)
         and weight.is_cpu
-        and x.dim() > 1
-        and x.dtype == weight.dtype == torch.float32
-        and x.size(-1) == weight.size(1)
-        and x.numel() * weight.size(0) >= _SMALLEST_PRODUCT
-        and not torch.is_autocast_enabled("cpu")
+        and weight.dtype == torch.float32
     ):
-        return _Product.apply(x, weight, bias)
+        if torch.is_autocast_enabled("cpu"):
+            if _BFLOAT16_IS_SLOW and x.is_floating_point() and x.dtype != torch.float64:
+                return _autocast_in_float32(x, weight, bias)
+        elif (
+            _ONEDNN_IS_FASTER
+            and torch.backends.mkldnn.enabled
+            and x.dim() > 1
+            and x.dtype == torch.float32
+            and x.size(-1) == weight.size(1)
+            and x.numel() * weight.size(0) >= _SMALLEST_PRODUCT
+        ):
+            return _Product.apply(x, weight, bias)
     return F.linear(x, weight, bias)

@@ -1,5 +1,7 @@
 """Reductions over the consecutive rows ``ptr[i]:ptr[i + 1]``. Empty segments give zeros."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -8,6 +10,7 @@ from pyg_spectral.ops.batching import ptr_to_batch
 from pyg_spectral.ops.capture import transforming
 from pyg_spectral.ops.cpu import segment as cpu
 from pyg_spectral.ops.dispatch import has_kernel, precise, register, register_differentiable
+from pyg_spectral.ops.memory import is_large
 
 _argmax = register(
     "segment_argmax", cpu.argmax, lambda x, ptr: ptr.new_empty(ptr.numel() - 1, x.size(1))
@@ -58,3 +61,25 @@ def linear_max(x: Tensor, weight: Tensor, ptr: Tensor) -> Tensor:
         return segment_max(F.linear(x, weight), ptr)
     values = precise(x)
     return _linear_max(values, weight.to(values.dtype), ptr, x.requires_grad).to(x.dtype)
+
+
+class _AddToRuns(torch.autograd.Function):
+    """Through a view, autograd would copy the whole gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, shared: Tensor) -> Tensor:
+        ctx.mark_dirty(x)
+        ctx.runs = shared.size(0)
+        x.unflatten(0, (ctx.runs, -1)).add_(shared[:, None])
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        return grad, grad.unflatten(0, (ctx.runs, -1)).sum(dim=1)
+
+
+def add_to_runs(x: Tensor, shared: Tensor, size: int) -> Tensor:
+    """Adds each row of ``shared`` to ``size`` rows of ``x``, which it may overwrite."""
+    if has_kernel(x) and is_large(*x.shape):
+        return _AddToRuns.apply(x, shared)
+    return (x.unflatten(0, (-1, size)) + shared[:, None]).flatten(0, 1)

@@ -1,14 +1,20 @@
 """The operators that the layers are made of, against torch's own."""
 
+from importlib.util import find_spec, module_from_spec
+from itertools import product
+
+import numba
 import pytest
 import torch
 import torch.nn.functional as F
 from clouds import BACKENDS, DTYPES, agree, close, lattice, untidy_graph
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from pyg_spectral.ops import Intrinsics, depth_to_points
 from pyg_spectral.ops.conv import token_conv
 from pyg_spectral.ops.eigh import eigh
-from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum
+from pyg_spectral.ops.graph import Neighborhoods, components, neighbor_sum
 from pyg_spectral.ops.segment import linear_max, segment_max, segment_mean
 
 SIZES = [0, 1, 35, 0, 4, 7, 0]
@@ -74,6 +80,29 @@ def test_neighbor_sum(backend, dtype, width):
     with backend():
         for inputs in [x], [x, weight]:
             agree(lambda x, weight=weight: neighbor_sum(x, graph, weight), theirs, inputs, dtype)
+
+
+@pytest.mark.parametrize("count", [0, 150, 400])
+def test_components_are_scipys(count):
+    edges = torch.randint(300, (2, count))
+    matrix = coo_array((torch.ones(count).numpy(), tuple(edges.numpy())), shape=(300, 300))
+    expected = connected_components(matrix, connection="weak")[1]
+    assert components(Neighborhoods.of_edges(edges, 300)).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("features", ["+avx2", "+avx512f"])
+def test_products_in_the_tiles_of_each_processor(features, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(numba.config, "CPU_FEATURES", features)
+        spec = find_spec("pyg_spectral.ops.cpu.matmul")
+        spec.loader.exec_module(matmul := module_from_spec(spec))
+    multiply = matmul.multiply
+    call = numba.njit(lambda out, a, b, rows, add: multiply(out, a, b, rows, len(b), add))
+    for rows, width, add in product(range(22), [16, 32, 48], [False, True]):
+        a, b, out = torch.randn(rows, 5), torch.randn(5, width), torch.randn(rows + 9, width)
+        expected = torch.cat([a @ b + add * out[:rows], out[rows:]])
+        call(out.numpy(), a.numpy(), b.numpy(), rows, add)
+        close(out, expected)
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 17, 33, 128, 161])

@@ -179,3 +179,15 @@ def test_products_work_without_torchs_private_operator(monkeypatch):
     monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", absent, raising=False)
     layer, x = nn.Linear(64, 80), torch.randn(3, 100, 64)
     agree(lambda layer, x: layer(x), common.linear, [x], torch.float32, layer)
+
+
+@pytest.mark.parametrize("given", [torch.float32, torch.bfloat16])
+def test_autocast_without_native_bfloat16_keeps_its_types(monkeypatch, given):
+    monkeypatch.setattr("pyg_spectral.ops.linear._BFLOAT16_IS_SLOW", True)
+    layer, x = nn.Linear(9, 5), torch.randn(7, 9).to(given).requires_grad_()
+    with torch.autocast("cpu"):
+        outs = layer(x), torch.nn.functional.linear(x, layer.weight, layer.bias)
+    ours, theirs = (
+        [out, *torch.autograd.grad(out.sum(), [x, *layer.parameters()])] for out in outs
+    )
+    torch.testing.assert_close(ours, theirs, atol=0.03, rtol=0.03)

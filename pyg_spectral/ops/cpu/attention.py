@@ -1,7 +1,7 @@
 """Attention within ragged clouds, block by block, with queries in the vector lanes.
 
 ``qkv`` is ``[points, 3, heads, width]``. ``shift`` is added to every head's values. A task is one
-head of one cloud.
+head of one cloud. Scores are logarithms to base 2.
 """
 
 import numpy as np
@@ -10,7 +10,17 @@ from torch import Tensor
 
 from pyg_spectral.ops.cpu.matmul import multiply
 from pyg_spectral.ops.cpu.runtime import Kernel, helper, matrix
-from pyg_spectral.ops.cpu.simd import LANES, exp, full, load, maximum, store
+from pyg_spectral.ops.cpu.simd import (
+    LANES,
+    LOG2_E,
+    exp2,
+    full,
+    load,
+    load_whole,
+    maximum,
+    store,
+    store_whole,
+)
 
 _QUERIES, _KEYS = 2 * LANES, 96
 
@@ -35,7 +45,7 @@ def _forward(
     _pack(qkv, shift, start, head, keys, values)
     queries, mixed = matrix(qkv, width, _QUERIES), matrix(qkv, width, _QUERIES)
     scores, running = matrix(qkv, _KEYS, _QUERIES), matrix(qkv, 2, _QUERIES)
-    scale = qkv.dtype.type(width**-0.5)
+    scale = qkv.dtype.type(width**-0.5 * LOG2_E)
     for first in range(start, stop, _QUERIES):
         count = min(_QUERIES, stop - first)
         for i in range(_QUERIES):
@@ -46,22 +56,22 @@ def _forward(
             size = min(_KEYS, stop - start - block)
             multiply(scores, keys[block:], queries, size, width, False)
             for i in range(0, _QUERIES, LANES):
-                largest, total = load(running, (0, i)), full(qkv, 0)
+                largest, total = load_whole(running, (0, i)), full(qkv, 0)
                 for j in range(size):
-                    largest = maximum(largest, load(scores, (j, i)))
+                    largest = maximum(largest, load_whole(scores, (j, i)))
                 for j in range(size):
-                    weight = exp(load(scores, (j, i)) - largest)
-                    store(scores, (j, i), weight)
+                    weight = exp2(load_whole(scores, (j, i)) - largest)
+                    store_whole(scores, (j, i), weight)
                     total += weight
-                correction = exp(load(running, (0, i)) - largest)
-                store(running, (0, i), largest)
-                store(running, (1, i), load(running, (1, i)) * correction + total)
+                correction = exp2(load_whole(running, (0, i)) - largest)
+                store_whole(running, (0, i), largest)
+                store_whole(running, (1, i), load_whole(running, (1, i)) * correction + total)
                 for d in range(width):
-                    store(mixed, (d, i), load(mixed, (d, i)) * correction)
+                    store_whole(mixed, (d, i), load_whole(mixed, (d, i)) * correction)
             multiply(mixed, values[block:].T, scores, width, size, True)
         for i in range(count):
             normalizer = qkv.dtype.type(1) / running[1, i]
-            statistics[head, first + i] = running[0, i] + np.log(running[1, i])
+            statistics[head, first + i] = running[0, i] + np.log2(running[1, i])
             for d in range(width):
                 out[first + i, head, d] = mixed[d, i] * normalizer
 
@@ -86,13 +96,14 @@ def _backward(
     grads, grad_rows = matrix(qkv, width, _QUERIES), matrix(qkv, _QUERIES, width)
     weights, d_scores = matrix(qkv, _KEYS, _QUERIES), matrix(qkv, _KEYS, _QUERIES)
     d_queries, offsets = matrix(qkv, width, _QUERIES), matrix(qkv, 2, _QUERIES)
-    scale = qkv.dtype.type(width**-0.5)
+    scale, to_doublings = qkv.dtype.type(width**-0.5), qkv.dtype.type(width**-0.5 * LOG2_E)
     for first in range(start, stop, _QUERIES):
         count = min(_QUERIES, stop - first)
         for i in range(count):
             overlap = qkv.dtype.type(0)
             for d in range(width):
-                queries[d, i] = query_rows[i, d] = qkv[first + i, 0, head, d] * scale
+                query_rows[i, d] = qkv[first + i, 0, head, d] * scale
+                queries[d, i] = qkv[first + i, 0, head, d] * to_doublings
                 grads[d, i] = grad_rows[i, d] = grad[first + i, head, d]
                 overlap += grad[first + i, head, d] * out[first + i, head, d]
             offsets[0, i], offsets[1, i] = statistics[head, first + i], overlap
@@ -101,11 +112,13 @@ def _backward(
             multiply(weights, keys[block:], queries, size, width, False)
             multiply(d_scores, values[block:], grads, size, width, False)
             for i in range(0, _QUERIES, LANES):
-                log_total, overlaps = load(offsets, (0, i)), load(offsets, (1, i))
+                log_total, overlaps = load_whole(offsets, (0, i)), load_whole(offsets, (1, i))
                 for j in range(size):
-                    weight = exp(load(weights, (j, i)) - log_total)
-                    store(weights, (j, i), weight)
-                    store(d_scores, (j, i), weight * (load(d_scores, (j, i)) - overlaps))
+                    weight = exp2(load_whole(weights, (j, i)) - log_total)
+                    store_whole(weights, (j, i), weight)
+                    store_whole(
+                        d_scores, (j, i), weight * (load_whole(d_scores, (j, i)) - overlaps)
+                    )
             multiply(d_queries, keys[block:].T, d_scores, width, size, block > 0)
             multiply(d_keys[block:], d_scores, query_rows, size, count, True)
             multiply(d_values[block:], weights, grad_rows, size, count, True)

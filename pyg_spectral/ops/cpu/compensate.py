@@ -8,12 +8,26 @@ shift, each for the difference half and the centre half. Node ``i``'s Laplacian 
 from typing import Any
 
 import numpy as np
+import torch
 from numpy import ndarray
 from torch import Tensor
 
-from pyg_spectral.ops.cpu.graph import blocked_zeros, unblock
-from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, blocks, helper, scratch
-from pyg_spectral.ops.cpu.simd import LANES, exp, full, lane_sum, load, maximum, sigmoid, store
+from pyg_spectral.ops.cpu.graph import AHEAD, FAR_ROWS, blocked_zeros, prefetch_block, unblock
+from pyg_spectral.ops.cpu.prefetch import prefetch
+from pyg_spectral.ops.cpu.runtime import Kernel, accumulate_whole, blocks, helper, scratch
+from pyg_spectral.ops.cpu.simd import (
+    LANES,
+    exp,
+    full,
+    lane_sum,
+    load,
+    load_whole,
+    maximum,
+    sigmoid,
+    store,
+    store_whole,
+)
+from pyg_spectral.ops.memory import empty, zeros
 
 MEAN_SQUARE_FLOOR = 1e-12
 STD_EPSILON = 1e-5
@@ -24,49 +38,55 @@ _INPUT, _AFFINE, _RESPONSE, _OPENING, _MESSAGE, _WEIGHT, _GRADIENT, _FIELDS = ra
 
 
 @helper
-def _pool(
+def _pool_sized(
     node: int,
+    size: int,
     half: int,
     c: int,
     scale: float,
-    x: ndarray,
-    weights: ndarray,
-    injection: ndarray,
-    laplacians: ndarray,
-    offsets: ndarray,
-    source: ndarray,
-    ptr: ndarray,
-    multiply: bool,
+    inputs: tuple,
     work: ndarray,
 ) -> tuple[Any, Any]:
     """Returns 16 pooled channels and the softmax's normaliser."""
-    start, size, offset = ptr[node], ptr[node + 1] - ptr[node], offsets[node]
+    x, weights, injection, laplacians, offsets, source, ptr, multiply = inputs
+    start, offset = ptr[node], offsets[node]
     centre = load(x, (node, c))
     gamma, beta = load(weights, (0, half, c)), load(weights, (1, half, c))
     slope, shift = load(weights, (2, half, c)), load(weights, (3, half, c))
     for j in range(size):
         value = centre if half else (load(x, (source[start + j], c)) - centre) * scale
-        store(work, (j, _INPUT, 0), value)
-        store(work, (j, _AFFINE, 0), value * gamma + beta)
+        store_whole(work, (j, _INPUT, 0), value)
+        store_whole(work, (j, _AFFINE, 0), value * gamma + beta)
     largest = full(x, -np.inf)
     for j in range(size):
         response = full(x, 0)
         for m in range(size):
-            response += load(work, (m, _AFFINE, 0)) * laplacians[np.uint64(offset + j * size + m)]
+            response += (
+                load_whole(work, (m, _AFFINE, 0)) * laplacians[np.uint64(offset + j * size + m)]
+            )
         opening = sigmoid(response * slope + shift)
         gated = response * opening if multiply else opening
-        message = load(work, (j, _AFFINE, 0)) + gated * injection[start + j]
-        store(work, (j, _RESPONSE, 0), response)
-        store(work, (j, _OPENING, 0), opening)
-        store(work, (j, _MESSAGE, 0), message)
+        message = load_whole(work, (j, _AFFINE, 0)) + gated * injection[start + j]
+        store_whole(work, (j, _RESPONSE, 0), response)
+        store_whole(work, (j, _OPENING, 0), opening)
+        store_whole(work, (j, _MESSAGE, 0), message)
         largest = maximum(largest, message)
     total = pooled = full(x, 0)
     for j in range(size):
-        weight = exp(load(work, (j, _MESSAGE, 0)) - largest)
-        store(work, (j, _WEIGHT, 0), weight)
-        total, pooled = total + weight, pooled + weight * load(work, (j, _MESSAGE, 0))
+        weight = exp(load_whole(work, (j, _MESSAGE, 0)) - largest)
+        store_whole(work, (j, _WEIGHT, 0), weight)
+        total, pooled = total + weight, pooled + weight * load_whole(work, (j, _MESSAGE, 0))
     normalizer = 1 / total
     return pooled * normalizer, normalizer
+
+
+@helper
+def _pool(
+    node: int, size: int, half: int, c: int, scale: float, inputs: tuple, work: ndarray
+) -> tuple[Any, Any]:
+    if size == 4:  # The paper's size. Once it is known, the short loops unroll.
+        return _pool_sized(node, 4, half, c, scale, inputs, work)
+    return _pool_sized(node, size, half, c, scale, inputs, work)
 
 
 @Kernel
@@ -86,21 +106,21 @@ def _forward(
     scales: ndarray,
 ) -> None:
     work = scratch(x, widest * _FIELDS).reshape(widest, _FIELDS, LANES)
+    inputs = x, weights, injection, laplacians, offsets, source, ptr, multiply
     for node in range(task * _NODES_PER_TASK, min((task + 1) * _NODES_PER_TASK, len(x))):
-        squares = full(x, 0)
+        squares, size = full(x, 0), ptr[node + 1] - ptr[node]
         for edge in range(ptr[node], ptr[node + 1]):
+            if len(x) > FAR_ROWS:
+                prefetch(x, source[min(edge + AHEAD, len(source) - 1)] * x.shape[1], x.shape[1])
             for c in range(0, x.shape[1], LANES):
                 difference = load(x, (source[edge], c)) - load(x, (node, c))
                 squares += difference * difference
-        mean_square = lane_sum(squares) / ((ptr[node + 1] - ptr[node]) * x.shape[1])
+        mean_square = lane_sum(squares) / (size * x.shape[1])
         std = np.sqrt(max(mean_square, MEAN_SQUARE_FLOOR))
         scales[node] = 1 / (std + STD_EPSILON) if normalize else 1
         for half in range(2):
             for c in range(0, x.shape[1], LANES):
-                pooled, _ = _pool(
-                    node, half, c, scales[node], x, weights, injection,
-                    laplacians, offsets, source, ptr, multiply, work,
-                )  # fmt: skip
+                pooled, _ = _pool(node, size, half, c, scales[node], inputs, work)
                 store(out, (node, half, c), pooled)
 
 
@@ -126,35 +146,42 @@ def _backward(
     """Tasks own channels, not nodes, so no two write to the same place."""
     c = block * LANES
     work = scratch(x, widest * _FIELDS).reshape(widest, _FIELDS, LANES)
+    inputs = x, weights, injection, laplacians, offsets, source, ptr, multiply
     sums = scratch(x, 8).reshape(4, 2, LANES)
     for node in range(len(x)):
         start, size, offset = ptr[node], ptr[node + 1] - ptr[node], offsets[node]
+        for edge in range(start + AHEAD, min(start + size + AHEAD, len(source))):
+            prefetch(x, source[edge] * x.shape[1] + c, LANES)
+            prefetch_block(grad_x, block, source[edge])
         d_centre = d_log_scale = full(x, 0)
         for half in range(2):
-            pooled, normalizer = _pool(
-                node, half, c, scales[node], x, weights, injection,
-                laplacians, offsets, source, ptr, multiply, work,
-            )  # fmt: skip
+            pooled, normalizer = _pool(node, size, half, c, scales[node], inputs, work)
             upstream = load(grad, (node, half, c)) * normalizer
             gamma, slope = load(weights, (0, half, c)), load(weights, (2, half, c))
             d_gamma = d_beta = d_slope = d_shift = full(x, 0)
             for j in range(size):
-                response, opening = load(work, (j, _RESPONSE, 0)), load(work, (j, _OPENING, 0))
-                excess = load(work, (j, _MESSAGE, 0)) - pooled
-                d_message = upstream * load(work, (j, _WEIGHT, 0)) * (1 + excess)
+                response, opening = (
+                    load_whole(work, (j, _RESPONSE, 0)),
+                    load_whole(work, (j, _OPENING, 0)),
+                )
+                excess = load_whole(work, (j, _MESSAGE, 0)) - pooled
+                d_message = upstream * load_whole(work, (j, _WEIGHT, 0)) * (1 + excess)
                 gated = response * opening if multiply else opening
                 grad_injection[block, start + j] += lane_sum(d_message * gated)
                 d_gated = d_message * injection[start + j]
                 d_logit = d_gated * gated * (1 - opening)
                 d_response = d_logit * slope + d_gated * opening if multiply else d_logit * slope
                 d_slope, d_shift = d_slope + d_logit * response, d_shift + d_logit
-                store(work, (j, _MESSAGE, 0), d_message)
-                store(work, (j, _GRADIENT, 0), d_response)
+                store_whole(work, (j, _MESSAGE, 0), d_message)
+                store_whole(work, (j, _GRADIENT, 0), d_response)
             for m in range(size):
-                d_affine, value = load(work, (m, _MESSAGE, 0)), load(work, (m, _INPUT, 0))
+                d_affine, value = (
+                    load_whole(work, (m, _MESSAGE, 0)),
+                    load_whole(work, (m, _INPUT, 0)),
+                )
                 for j in range(size):
                     entry = laplacians[np.uint64(offset + j * size + m)]
-                    d_affine += load(work, (j, _GRADIENT, 0)) * entry
+                    d_affine += load_whole(work, (j, _GRADIENT, 0)) * entry
                 d_gamma, d_beta = d_gamma + d_affine * value, d_beta + d_affine
                 d_value = d_affine * gamma
                 if half:
@@ -162,16 +189,16 @@ def _backward(
                 elif source[start + m] != node:
                     d_log_scale += d_value * value
                     d_centre -= d_value * scales[node]
-                    accumulate(grad_x, (block, source[start + m], 0), d_value * scales[node])
-            accumulate(sums, (0, half, 0), d_gamma)
-            accumulate(sums, (1, half, 0), d_beta)
-            accumulate(sums, (2, half, 0), d_slope)
-            accumulate(sums, (3, half, 0), d_shift)
-        accumulate(grad_x, (block, node, 0), d_centre)
+                    accumulate_whole(grad_x, (block, source[start + m], 0), d_value * scales[node])
+            accumulate_whole(sums, (0, half, 0), d_gamma)
+            accumulate_whole(sums, (1, half, 0), d_beta)
+            accumulate_whole(sums, (2, half, 0), d_slope)
+            accumulate_whole(sums, (3, half, 0), d_shift)
+        accumulate_whole(grad_x, (block, node, 0), d_centre)
         grad_log_scales[block, node] = lane_sum(d_log_scale)
     for kind in range(4):
         for half in range(2):
-            store(grad_weights, (kind, half, c), load(sums, (kind, half, 0)))
+            store(grad_weights, (kind, half, c), load_whole(sums, (kind, half, 0)))
 
 
 @Kernel
@@ -181,10 +208,13 @@ def _backward_std(
     for node in range(len(x)):
         centre, d_centre = load(x, (node, block * LANES)), full(x, 0)
         for edge in range(ptr[node], ptr[node + 1]):
+            soon = source[min(edge + AHEAD, len(source) - 1)]
+            prefetch(x, soon * x.shape[1] + block * LANES, LANES)
+            prefetch_block(grad_x, block, soon)
             share = (load(x, (source[edge], block * LANES)) - centre) * factors[node]
-            accumulate(grad_x, (block, source[edge], 0), share)
+            accumulate_whole(grad_x, (block, source[edge], 0), share)
             d_centre -= share
-        accumulate(grad_x, (block, node, 0), d_centre)
+        accumulate_whole(grad_x, (block, node, 0), d_centre)
 
 
 def _widest(ptr: Tensor) -> int:
@@ -202,7 +232,7 @@ def pool(
     normalize: bool,
     multiply: bool,
 ) -> list[Tensor]:
-    out, scales = x.new_empty(x.size(0), 2, x.size(1)), x.new_empty(x.size(0))
+    out, scales = empty(x, x.size(0), 2, x.size(1)), x.new_empty(x.size(0))
     _forward(
         *(blocks(len(x), _NODES_PER_TASK), source.numel() * x.size(1), x, weights, injection),
         *(laplacians, offsets, source, ptr, normalize, multiply, _widest(ptr), out, scales),
@@ -225,7 +255,7 @@ def pool_backward(
 ) -> list[Tensor]:
     grad_x, grad_weights = blocked_zeros(x), x.new_empty(weights.shape)
     tasks, work = len(grad_x), source.numel() * x.size(1)
-    grad_injection, grad_log_scales = x.new_zeros(tasks, len(source)), x.new_empty(tasks, len(x))
+    grad_injection, grad_log_scales = zeros(x, tasks, len(source)), x.new_empty(tasks, len(x))
     _backward(
         *(tasks, work, grad.unflatten(1, (2, -1)), x, weights, injection, laplacians, offsets),
         *(source, ptr, multiply, _widest(ptr), scales),
@@ -236,4 +266,5 @@ def pool_backward(
         factors = -grad_log_scales.sum(dim=0) * scales / (std * ptr.diff() * x.size(1))
         floored = std <= 1.001 * MEAN_SQUARE_FLOOR**0.5
         _backward_std(tasks, work, x, source, ptr, factors.masked_fill(floored, 0), grad_x)
-    return [unblock(grad_x, x.size(1)), grad_weights, grad_injection.sum(dim=0)]
+    grad_injection = torch.sum(grad_injection, dim=0, out=empty(x, len(source)))
+    return [unblock(grad_x, x.size(1)), grad_weights, grad_injection]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from llvmlite import binding
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import ndarray
@@ -11,11 +11,16 @@ from numpy import ndarray
 from pyg_spectral.ops.cpu.runtime import helper
 from pyg_spectral.ops.cpu.simd import LANES, Vector, emit_fma, emit_splat
 
-_WIDE_REGISTERS = "+avx512f" in binding.get_host_cpu_features().flatten()
-_ROWS, _VECTORS = (8, 2) if _WIDE_REGISTERS else (4, 1)
+_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]  # Set where Numba is restricted.
+_WIDE_REGISTERS = "+avx512f" in (
+    binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
+)
+# A tile's sums fill most of the registers: 16 of AVX-512's 32, and 12 of AVX2's 16.
+_ROWS, _VECTORS = (8, 2) if _WIDE_REGISTERS else (6, 1)
+_FEW_ROWS = 4
 
 
-def _tile(vectors: int) -> Any:
+def _tile(height: int, vectors: int, whole: bool) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         kinds = signature.args[:3]
         arrays = [
@@ -33,10 +38,10 @@ def _tile(vectors: int) -> Any:
             column = builder.add(first_column, first_column.type(index * LANES))
             return builder.bitcast(at(which, row, column), vector.as_pointer())
 
-        # Rows past the end repeat the last one.
-        last = builder.sub(num_rows, num_rows.type(1))
-        rows = [builder.add(first_row, first_row.type(i)) for i in range(_ROWS)]
-        rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
+        rows = [builder.add(first_row, first_row.type(i)) for i in range(height)]
+        if not whole:  # Rows past the end repeat the last one.
+            last = builder.sub(num_rows, num_rows.type(1))
+            rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
         sums = [
             [cgutils.alloca_once_value(builder, vector(None)) for _ in range(vectors)] for _ in rows
         ]
@@ -61,7 +66,9 @@ def _tile(vectors: int) -> Any:
     return intrinsic(typer)
 
 
-_wide_tile, _narrow_tile = _tile(_VECTORS), _tile(1)
+_main_tile = _tile(_ROWS, _VECTORS, whole=True)
+_low_tile = _tile(_FEW_ROWS, _VECTORS, whole=False)
+_narrow_tile = _tile(_ROWS, 1, whole=False)
 
 
 @helper
@@ -71,8 +78,14 @@ def multiply(out: ndarray, a: ndarray, b: ndarray, rows: int, inner: int, add: b
     ``a`` may be a transposed view. The rows of ``b`` and ``out`` are whole vectors.
     """
     width, step = b.shape[1], _VECTORS * LANES
-    for row in range(0, rows, _ROWS):
-        for column in range(0, width - step + 1, step):
-            _wide_tile(out, a, b, row, column, rows, inner, add)
-        if width % step:
+    tall = rows // _ROWS * _ROWS
+    if tall and rows - tall + _ROWS == 2 * _FEW_ROWS > _ROWS:  # Two low tiles waste no row.
+        tall -= _ROWS
+    for column in range(0, width - step + 1, step):
+        for row in range(0, tall, _ROWS):
+            _main_tile(out, a, b, row, column, rows, inner, add)
+        for row in range(tall, rows, _FEW_ROWS):
+            _low_tile(out, a, b, row, column, rows, inner, add)
+    if step > LANES and width % step:
+        for row in range(0, rows, _ROWS):
             _narrow_tile(out, a, b, row, width - LANES, rows, inner, add)

@@ -16,6 +16,7 @@ from pyg_spectral.ops.cpu.tree import (
     build_forest,
     squared_distances,
 )
+from pyg_spectral.ops.memory import empty
 
 _QUERIES_PER_TASK = 64
 # A ball search in index order stops when it is full, so on small clouds it needs no tree.
@@ -56,6 +57,7 @@ def _search_tree(
     rows: ndarray,
     boxes: ndarray,
     lowest_row: ndarray,
+    turns: ndarray,
     table: ndarray,
 ) -> None:
     """Keeps the k smallest (key, row) within the bound. The key is the distance, or zero.
@@ -67,7 +69,8 @@ def _search_tree(
     keys = matrix(leaves, 2, pile + LEAF + LANES)
     found, distances = np.empty(keys.shape, np.int32), matrix(leaves, 1, LEAF)
     stack, stack_distance = np.empty((MAX_DEPTH, 3), np.int64), np.empty(MAX_DEPTH, leaves.dtype)
-    for query in range(task * _QUERIES_PER_TASK, min((task + 1) * _QUERIES_PER_TASK, len(table))):
+    for turn in range(task * _QUERIES_PER_TASK, min((task + 1) * _QUERIES_PER_TASK, len(table))):
+        query = turns[turn] if len(turns) else turn
         start, offset = ptr[clouds[query]], leaf_ptr[clouds[query]]
         base, num_leaves = NODES_PER_LEAF * offset, leaf_ptr[clouds[query] + 1] - offset
         side, count, ranked, reach, worst_row = 0, 0, 0, bound[0], NO_ROW
@@ -151,7 +154,7 @@ def _scan_balls(
 def search(
     pos: Tensor, ptr: Tensor, queries: Tensor, clouds: Tensor, k: int, radius: float | None
 ) -> Tensor:
-    table = ptr.new_empty(queries.size(0), k)
+    table = empty(ptr, queries.size(0), k)
     tasks, work = blocks(queries.size(0), _QUERIES_PER_TASK), 500 * queries.size(0)
     if radius is None:
         bound = pos.new_tensor([torch.inf])
@@ -162,5 +165,9 @@ def search(
             _scan_balls(tasks, work, queries, clouds, bound, axes, ptr, table)
             return table
     forest = build_forest(pos, ptr)
-    _search_tree(tasks, work, queries, clouds, bound, radius is None, ptr, *forest, table)
+    turns = forest.rows[:0]
+    if len(pos) > _SCAN_LIMIT * (len(ptr) - 1) and queries.is_set_to(pos):
+        # Leaf by leaf, each query finds in the cache what the one before it read.
+        turns = forest.rows[~forest.leaves[:, 0].isnan().flatten()]
+    _search_tree(tasks, work, queries, clouds, bound, radius is None, ptr, *forest, turns, table)
     return table

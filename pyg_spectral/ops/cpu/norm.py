@@ -6,6 +6,7 @@ from torch import Tensor
 
 from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, blocks
 from pyg_spectral.ops.cpu.simd import LANES, full, load, maximum, store, where
+from pyg_spectral.ops.memory import contiguous, empty
 
 _ROWS_PER_TASK = 512
 
@@ -71,7 +72,7 @@ def moments(x: Tensor) -> Tensor:
 def normalize(
     x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, inverse_std: Tensor, training: bool
 ) -> list[Tensor]:
-    out = x.new_empty(x.shape)
+    out = empty(x, *x.shape)
     _forward(
         blocks(len(x), _ROWS_PER_TASK), x.numel() // 4, x, mean, weight * inverse_std, bias, out
     )
@@ -87,8 +88,8 @@ def normalize_backward(
     inverse_std: Tensor,
     training: bool,
 ) -> list[Tensor]:
-    sums, grad_x = x.new_zeros(blocks(len(x), _ROWS_PER_TASK), 2, x.size(1)), x.new_empty(x.shape)
-    shared = len(sums), x.numel() // 4, grad.contiguous(), x, mean, weight * inverse_std, bias
+    sums, grad_x = x.new_zeros(blocks(len(x), _ROWS_PER_TASK), 2, x.size(1)), empty(x, *x.shape)
+    shared = len(sums), x.numel() // 4, contiguous(grad), x, mean, weight * inverse_std, bias
     _backward(*shared, sums, grad_x[:0])
     grad_bias, moment = sums[:, 0].sum(dim=0), sums[:, 1].sum(dim=0)
     shares = torch.stack([grad_bias, moment * inverse_std.square()]) * (training / max(1, len(x)))

@@ -17,7 +17,8 @@ import torch
 from numba.core import event
 from torch import Tensor
 
-from pyg_spectral.ops.cpu.simd import LANES, load, store
+from pyg_spectral.ops.cpu.simd import LANES, load, load_whole, store, store_whole
+from pyg_spectral.ops.memory import contiguous
 
 # Below this many elementary steps, waking the threads costs more than it saves.
 _PARALLEL_WORK = 50_000
@@ -51,6 +52,11 @@ def allocator(function: Callable) -> Any:
 @helper
 def accumulate(array: Any, index: Any, value: Any) -> None:
     store(array, index, load(array, index) + value)
+
+
+@helper
+def accumulate_whole(array: Any, index: Any, value: Any) -> None:
+    store_whole(array, index, load_whole(array, index) + value)
 
 
 @allocator
@@ -105,6 +111,12 @@ def _run_tasks(count: int, args: tuple) -> None:
         _task(np.int64(index), *args)  # type: ignore[name-defined]  # noqa: F821
 
 
+def _as_arrays(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_as_arrays, value))
+    return contiguous(value.detach()).numpy() if isinstance(value, Tensor) else value
+
+
 class Kernel:
     """A function ``task(index, *arrays)`` whose calls for different indices are independent.
 
@@ -138,9 +150,7 @@ class Kernel:
         return self._build(parallel=True)
 
     def __call__(self, count: int, work: int, *args: Any) -> None:
-        arrays = tuple(
-            a.detach().contiguous().numpy() if isinstance(a, Tensor) else a for a in args
-        )
+        arrays = _as_arrays(args)
         threads = torch.get_num_threads()
         worthwhile = threads > 1 and count > 1 and work >= _PARALLEL_WORK
         if not (worthwhile and _threads_are_safe and _threads_in_use.acquire(blocking=False)):

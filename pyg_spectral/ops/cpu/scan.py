@@ -5,8 +5,20 @@ from typing import Any
 from numpy import ndarray
 from torch import Tensor
 
-from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, blocks, helper, scratch
-from pyg_spectral.ops.cpu.simd import LANES, exp, full, lane_sum, load, sigmoid, softplus, store
+from pyg_spectral.ops.cpu.runtime import Kernel, accumulate_whole, blocks, helper, scratch
+from pyg_spectral.ops.cpu.simd import (
+    LANES,
+    LOG2_E,
+    exp2,
+    full,
+    lane_sum,
+    load,
+    load_whole,
+    sigmoid,
+    softplus,
+    store,
+    store_whole,
+)
 
 # A task's channels share one sum across lanes for the gradients of B and C.
 _SPAN = 8 * LANES
@@ -45,16 +57,16 @@ def _forward(
     state, rates = scratch(u, _SPAN // LANES * size), scratch(u, _SPAN // LANES * size)
     for c in range(first, last, LANES):
         for n in range(size):
-            store(rates, ((c - first) // LANES * size + n, 0), load(A, (g, n, c)))
+            store_whole(rates, ((c - first) // LANES * size + n, 0), load(A, (g, n, c)) * LOG2_E)
     for t in range(u.shape[1]):
         for c in range(first, last, LANES):
             at, base = (b, t, g, c), (c - first) // LANES * size
             step = _step_size(load(delta, at) + load(bias, (g, c)), use_softplus)
             drive, y = step * load(u, at), load(D, (g, c)) * load(u, at)
             for n in range(size):
-                decay = exp(step * load(rates, (base + n, 0)))
-                h = decay * load(state, (base + n, 0)) + drive * B[b, t, g, n]
-                store(state, (base + n, 0), h)
+                decay = exp2(step * load_whole(rates, (base + n, 0)))
+                h = decay * load_whole(state, (base + n, 0)) + drive * B[b, t, g, n]
+                store_whole(state, (base + n, 0), h)
                 y += h * C[b, t, g, n]
             if z.size:
                 y *= load(z, at) * sigmoid(load(z, at))
@@ -96,63 +108,68 @@ def _backward(
     for c in range(first, last, LANES):
         skip = load(D, (g, c))
         for n in range(size):
-            store(rates, (n, 0), load(A, (g, n, c)))
-            store(carry, (n, 0), full(u, 0))
-            store(sum_A, (n, 0), full(u, 0))
+            store_whole(rates, (n, 0), load(A, (g, n, c)))
+            store_whole(carry, (n, 0), full(u, 0))
+            store_whole(sum_A, (n, 0), full(u, 0))
         # These rows lie far apart. A loop of their own lets their cache misses overlap.
         for t in range(length):
             at = (b, t, g, c)
             raw = load(delta, at) + load(bias, (g, c))
-            store(steps, (t, 0), _step_size(raw, use_softplus))
-            store(slopes, (t, 0), sigmoid(raw) if use_softplus else full(u, 1))
-            store(inputs, (t, 0), load(u, at))
+            store_whole(steps, (t, 0), _step_size(raw, use_softplus))
+            store_whole(slopes, (t, 0), sigmoid(raw) if use_softplus else full(u, 1))
+            store_whole(inputs, (t, 0), load(u, at))
             dy = load(grad, at)
             if z.size:
                 gate = load(z, at)
                 opening = sigmoid(gate)
                 store(grad_z, at, dy * opening * (1 + gate * (1 - opening)))
                 dy *= gate * opening
-            store(grad_y, (t, 0), dy)
+            store_whole(grad_y, (t, 0), dy)
         for t in range(length):
-            step, dy = load(steps, (t, 0)), load(grad_y, (t, 0))
-            drive, y = step * load(inputs, (t, 0)), skip * load(inputs, (t, 0))
+            step, dy = load_whole(steps, (t, 0)), load_whole(grad_y, (t, 0))
+            drive, y = step * load_whole(inputs, (t, 0)), skip * load_whole(inputs, (t, 0))
+            doublings = step * LOG2_E
             for n in range(size):
                 i = t * size + n
-                decay = exp(step * load(rates, (n, 0)))
-                h = decay * load(states, (i, 0)) + drive * B[b, t, g, n]
-                store(decays, (i, 0), decay)
-                store(states, (i + size, 0), h)
-                accumulate(sum_C, (i, 0), h * dy)
+                decay = exp2(doublings * load_whole(rates, (n, 0)))
+                h = decay * load_whole(states, (i, 0)) + drive * B[b, t, g, n]
+                store_whole(decays, (i, 0), decay)
+                store_whole(states, (i + size, 0), h)
+                accumulate_whole(sum_C, (i, 0), h * dy)
                 y += h * C[b, t, g, n]
             if z.size:
                 store(grad_z, (b, t, g, c), load(grad_z, (b, t, g, c)) * y)
         sum_D = sum_bias = full(u, 0)
         for t in range(length - 1, -1, -1):
-            step, dy, value = load(steps, (t, 0)), load(grad_y, (t, 0)), load(inputs, (t, 0))
+            step, dy, value = (
+                load_whole(steps, (t, 0)),
+                load_whole(grad_y, (t, 0)),
+                load_whole(inputs, (t, 0)),
+            )
             drive = step * value
             d_drive = d_step = full(u, 0)
             for n in range(size):
                 i = t * size + n
-                dh = load(carry, (n, 0)) + dy * C[b, t, g, n]
-                accumulate(sum_B, (i, 0), dh * drive)
+                dh = load_whole(carry, (n, 0)) + dy * C[b, t, g, n]
+                accumulate_whole(sum_B, (i, 0), dh * drive)
                 d_drive += dh * B[b, t, g, n]
-                dh *= load(decays, (i, 0))
-                store(carry, (n, 0), dh)
-                d_exponent = dh * load(states, (i, 0))
-                d_step += d_exponent * load(rates, (n, 0))
-                accumulate(sum_A, (n, 0), d_exponent * step)
-            d_raw = (d_step + d_drive * value) * load(slopes, (t, 0))
+                dh *= load_whole(decays, (i, 0))
+                store_whole(carry, (n, 0), dh)
+                d_exponent = dh * load_whole(states, (i, 0))
+                d_step += d_exponent * load_whole(rates, (n, 0))
+                accumulate_whole(sum_A, (n, 0), d_exponent * step)
+            d_raw = (d_step + d_drive * value) * load_whole(slopes, (t, 0))
             store(grad_u, (b, t, g, c), d_drive * step + dy * skip)
             store(grad_delta, (b, t, g, c), d_raw)
             sum_D, sum_bias = sum_D + dy * value, sum_bias + d_raw
         for n in range(size):
-            store(grad_A, (b, g, n, c), load(sum_A, (n, 0)))
+            store(grad_A, (b, g, n, c), load_whole(sum_A, (n, 0)))
         store(grad_D_bias, (0, b, g, c), sum_D)
         store(grad_D_bias, (1, b, g, c), sum_bias)
     for t in range(length):
         for n in range(size):
-            grad_BC[0, span, b, t, g, n] = lane_sum(load(sum_B, (t * size + n, 0)))
-            grad_BC[1, span, b, t, g, n] = lane_sum(load(sum_C, (t * size + n, 0)))
+            grad_BC[0, span, b, t, g, n] = lane_sum(load_whole(sum_B, (t * size + n, 0)))
+            grad_BC[1, span, b, t, g, n] = lane_sum(load_whole(sum_C, (t * size + n, 0)))
 
 
 def _tasks(u: Tensor) -> int:

@@ -7,8 +7,16 @@ from numpy import ndarray
 from torch import Tensor
 
 from pyg_spectral.ops.cpu.matmul import multiply
-from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, blocks, helper, matrix
-from pyg_spectral.ops.cpu.simd import LANES, full, lane, load, store, where
+from pyg_spectral.ops.cpu.runtime import (
+    Kernel,
+    accumulate,
+    accumulate_whole,
+    blocks,
+    helper,
+    matrix,
+)
+from pyg_spectral.ops.cpu.simd import LANES, full, lane, load, load_whole, store, where
+from pyg_spectral.ops.memory import zeros
 
 _SEGMENTS_PER_TASK = 8
 _ROWS_AT_ONCE, _PANEL = 32, 2 * LANES
@@ -60,10 +68,10 @@ def _linear_max(
                 multiply(products, x[first:], panels[panel], rows, x.shape[1], False)
                 for row in range(rows):
                     best_a, winner_a = _challenge(
-                        best_a, winner_a, load(products, (row, 0)), offset
+                        best_a, winner_a, load_whole(products, (row, 0)), offset
                     )
                     best_b, winner_b = _challenge(
-                        best_b, winner_b, load(products, (row, LANES)), offset
+                        best_b, winner_b, load_whole(products, (row, LANES)), offset
                     )
                     offset += 1
             c = panel * _PANEL
@@ -91,7 +99,7 @@ def _linear_max_backward(
         for c in range(len(weight)):
             row, share = ptr[segment] + np.int64(winners[segment, c]), grad[segment, c]
             for f in range(0, x.shape[1], LANES):
-                accumulate(grad_weight, (part, c, f), load(x, (row, f)) * share)
+                accumulate_whole(grad_weight, (part, c, f), load(x, (row, f)) * share)
                 if len(grad_x):
                     accumulate(grad_x, (row, f), load(weight, (c, f)) * share)
 
@@ -111,7 +119,7 @@ def linear_max_backward(
     grad: Tensor, x: Tensor, weight: Tensor, ptr: Tensor, input_grad: bool, winners: Tensor
 ) -> list[Tensor]:
     (channels, features), parts = weight.shape, min(_GRADIENT_PARTS, blocks(len(grad), 64))
-    grad_x = x.new_zeros(x.shape) if input_grad else x.new_empty(x.shape)
+    grad_x = zeros(x, *x.shape) if input_grad else x.new_empty(x.shape)
     grad_weight = x.new_zeros(parts, channels, blocks(features) * LANES)
     wanted, work = grad_x if input_grad else grad_x[:0], grad.numel() * blocks(features)
     _linear_max_backward(parts, work, grad, x, weight, ptr, winners, wanted, grad_weight)

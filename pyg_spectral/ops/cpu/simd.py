@@ -16,8 +16,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
+from scipy.special import exprel
 
 LANES = 16
+LOG2_E = math.log2(math.e)
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -206,6 +209,17 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def store_whole(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """:func:`store` without the check, for rows that are padded to whole vectors."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _locate(context, builder, signature, args)[0], align=4)
+
+    fits = _addresses_rows(array, index) and value == Vector(array.dtype)
+    return (types.void(array, index, value), emit) if fits else None
+
+
+@intrinsic
 def full(_: Any, array: Any, value: Any) -> Any:
     """``value`` in every lane, in the array's precision."""
 
@@ -264,18 +278,28 @@ def _elementwise(emit: Callable) -> Any:
     return intrinsic(lambda _, x: (x(x), lambda context, builder, s, args: emit(builder, args[0])))
 
 
+# (2^f - 1) / f on [-1/2, 1/2], for each precision. Interpolation saves a term over Taylor's series.
+_SINGLE_SERIES = Chebyshev.interpolate(
+    lambda f: math.log(2) * exprel(math.log(2) * f), 4, domain=[-0.5, 0.5]
+).convert(kind=Polynomial)
+_DOUBLE_SERIES = [math.log(2) ** i / math.factorial(i) for i in range(1, 14)]
+
+
 def _exp(builder: Any, x: Any) -> Any:
+    return _exp2(builder, builder.fmul(x, _constant(x, LOG2_E)))
+
+
+def _exp2(builder: Any, x: Any) -> Any:
     """2^n · 2^f, with the integer n written into the exponent's bits and a series for f."""
-    width, mantissa, bias, terms = (32, 23, 127, 7) if _is_single(x.type) else (64, 52, 1023, 14)
-    power = builder.fmul(x, _constant(x, math.log2(math.e)))
-    power = _smaller(builder, _constant(x, bias + 1), _larger(builder, _constant(x, -bias), power))
+    width, mantissa, bias = (32, 23, 127) if _is_single(x.type) else (64, 52, 1023)
+    power = _smaller(builder, _constant(x, bias + 1), _larger(builder, _constant(x, -bias), x))
     # Adding this rounds to an integer and leaves n + bias in the low bits.
     shifter = _constant(x, 1.5 * 2**mantissa + bias)
     shifted = builder.fadd(power, shifter)
     fraction = builder.fsub(power, builder.fsub(shifted, shifter))
     integers = ir.VectorType(ir.IntType(width), LANES)
     scale = builder.shl(builder.bitcast(shifted, integers), integers([mantissa] * LANES))
-    series = [math.log(2) ** i / math.factorial(i) for i in range(terms)]
+    series = [1.0, *(_SINGLE_SERIES.coef.tolist() if width == 32 else _DOUBLE_SERIES)]
     return builder.fmul(_polynomial(builder, fraction, series), builder.bitcast(scale, x.type))
 
 
@@ -296,6 +320,7 @@ def _softplus(builder: Any, x: Any) -> Any:
 lane_sum = _reduction(ir.IRBuilder.fadd)
 lane_max = _reduction(_larger)
 exp = _elementwise(_exp)
+exp2 = _elementwise(_exp2)
 sigmoid = _elementwise(_sigmoid)
 softplus = _elementwise(_softplus)
 sqrt = _elementwise(lambda builder, x: _call(builder, f"llvm.sqrt.{_suffix(x.type)}", x.type, x))
