@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BytesIO
 from itertools import chain
@@ -141,7 +141,8 @@ class Pipeline:
     def random_view(self) -> Compose:
         """From a prepared sample to an input for training."""
         changes = self.changes
-        parts = [*self._regions, self._points(changes.drop_points)]
+        (clips, *tiles), points = self._regions, self._points(changes.drop_points)
+        parts = [clips, *tiles, points] if tiles else [replace(clips, points=points)]  # type: ignore[type-var]
         if changes.thin < 1:
             parts.append(T.RandomDensity(changes.thin))
         parts += self._finish(True)

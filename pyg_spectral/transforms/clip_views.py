@@ -10,11 +10,18 @@ from numpy import ndarray
 from torch_geometric.data import Data
 
 from pyg_spectral.arguments import check_counts
+from pyg_spectral.transforms.attributes import drop_spectra
 from pyg_spectral.transforms.augmentation import check_between, check_range
 from pyg_spectral.transforms.clip import keep_frames
 from pyg_spectral.transforms.pacing import frames_at, progress_of
 from pyg_spectral.transforms.randomness import generator
-from pyg_spectral.transforms.views import Views, frame_numbers, labelled_row, rows_by_frame
+from pyg_spectral.transforms.views import (
+    PointViews,
+    Views,
+    frame_numbers,
+    labelled_row,
+    rows_by_frame,
+)
 
 # Paced clips hold at least this share of a video's motion in training, and these parts in scoring.
 _SHORTEST_PART = 0.5
@@ -41,6 +48,8 @@ class ClipViews(Views):
             a random clip holds a labelled point. (default: :obj:`False`)
         gaps (bool): Frames without points count too, and stay gaps in a clip's :obj:`time`. A
             short video is then not filled up. (default: :obj:`False`)
+        points (PointViews, optional): Draws the points of each clip. That equals calling it on
+            the clip, but copies only the points that stay.
 
     Example:
         >>> import torch
@@ -59,6 +68,7 @@ class ClipViews(Views):
     time_warp: float = 0.0
     cover: bool = False
     gaps: bool = False
+    points: PointViews | None = None
 
     def __post_init__(self) -> None:
         check_counts(length=self.length, frame_stride=self.frame_stride, stride=self.stride)
@@ -78,6 +88,10 @@ class ClipViews(Views):
     def _clip(self, data: Data, frames: list[ndarray], chosen: ndarray) -> Data:
         clip = copy.copy(data)
         del clip.progress
+        if self.points is not None:
+            drop_spectra(clip)
+            drawn = self.points.draw(data, [frames[frame] for frame in chosen])
+            return keep_frames(clip, drawn, list(range(len(drawn))))
         if len(frames) == len(chosen) == 1:  # A scene need not be copied.
             clip.time = data.pos.new_zeros((), dtype=torch.long).expand(len(frames[0]))
             return clip
@@ -124,9 +138,8 @@ class ClipViews(Views):
             times = data.time[[rows[0] for rows in frames]]
             own = int(torch.searchsorted(times, data.time[labelled_row(data, rng)]))
             start = np.clip(own - rng.choice(offsets), 0, last_start)
-            chosen = np.union1d(
-                np.minimum(start + offsets, last), own
-            )  # A fast clip could skip it.
+            # A fast clip could skip the labelled frame.
+            chosen = np.union1d(np.minimum(start + offsets, last), own)
         return self._clip(data, frames, chosen)
 
     def _weighted(self, data: Data, windows: ndarray) -> Iterator[tuple[ndarray, float]]:

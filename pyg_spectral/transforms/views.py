@@ -157,8 +157,7 @@ class PointViews(Views):
         if self.cover and self.farthest:
             raise ValueError("'farthest' leaves points out, so it cannot cover a sample")
 
-    def _frames(self, data: Data, spread: int) -> list[ndarray]:
-        frames = rows_by_frame(data)
+    def _spread(self, data: Data, frames: list[ndarray], spread: int) -> list[ndarray]:
         if not self.farthest:
             return frames
         rows, sizes = np.concatenate(frames), torch.tensor([len(own) for own in frames])
@@ -166,17 +165,22 @@ class PointViews(Views):
         chosen = farthest_points(pos, torch.cat([sizes[:1] * 0, sizes.cumsum(0)]), counts)
         return np.split(rows[chosen.numpy()], counts.cumsum(0)[:-1].tolist())
 
-    def transform(self, data: Data) -> Data:
+    def draw(self, data: Data, frames: list[ndarray]) -> list[ndarray]:
+        """A random subset of each of these frames' rows."""
         rng = generator()
         count = max(1, round(self.num_points * (1 - self.drop * rng.random() ** 2)))
-        drawn = [
+        return [
             rows[rng.choice(len(rows), count, False, shuffle=False)] if len(rows) > count else rows
-            for rows in self._frames(data, max(self.farthest or 0, count))
+            for rows in self._spread(data, frames, max(self.farthest or 0, count))
         ]
-        return subsample(data, torch.from_numpy(np.concatenate(drawn)))
+
+    def transform(self, data: Data) -> Data:
+        rows = np.concatenate(self.draw(data, rows_by_frame(data)))
+        return subsample(data, torch.from_numpy(rows))
 
     def views(self, data: Data) -> Iterator[Data]:
-        frames, count = self._frames(data, self.num_points), self.num_points
+        count = self.num_points
+        frames = self._spread(data, rows_by_frame(data), count)
         for index in range(-(-max(map(len, frames)) // count) if self.cover else 1):
             # Runs wrap around, so that all views are equally dense.
             run = index * count + np.arange(count)

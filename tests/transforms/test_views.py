@@ -5,8 +5,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 from torch_geometric.data import Data
+from torch_geometric.transforms import Compose
 
 from pyg_spectral import transforms as T
+from pyg_spectral.transforms.randomness import drawing_from
 from pyg_spectral.transforms.views import all_views
 
 PACED = T.ClipViews(6, paced=1)
@@ -113,3 +115,12 @@ def test_subsets_are_random_without_repeats_or_farthest():
     spread = T.FarthestPoints(20)(data).row.tolist()
     assert set(T.PointViews(10, 20)(data).row.tolist()) < set(spread)
     assert next(T.PointViews(10, 20).views(data)).row.tolist() == spread[:10]
+
+
+@pytest.mark.parametrize("places", [[0], range(9)])
+def test_clips_that_draw_their_points_equal_the_two_in_turn(places):
+    data, points, found = video(places), T.PointViews(10, drop=0.5), []
+    for steps in [T.ClipViews(4), points], [T.ClipViews(4, points=points)]:
+        with drawing_from(np.random.default_rng(0)):
+            found.append(Compose(steps)(data).to_dict())
+    assert_close(*found, rtol=0, atol=0)
