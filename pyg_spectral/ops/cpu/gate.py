@@ -180,9 +180,8 @@ def _gate_backward(
 
 
 @Kernel
-def _forward(
-    task: int, signals: tuple, parameters: tuple, shares: ndarray, mixing: ndarray, out: ndarray
-) -> None:
+def _forward(task: int, *arrays: ndarray) -> None:
+    signals, parameters, (shares, mixing, out) = arrays[:3], arrays[3:9], arrays[9:]
     width, size = parameters[0].shape
     tiles = _carve(matrix(out, 2 * (size + width) + 1, _GROUPS_PER_TILE), size, width)
     raw, total = matrix(out, 3 * size, _GROUPS_PER_TILE), matrix(out, size, _GROUPS_PER_TILE)
@@ -198,16 +197,9 @@ def _forward(
 
 
 @Kernel
-def _backward(
-    task: int,
-    grad: ndarray,
-    signals: tuple,
-    parameters: tuple,
-    shares: ndarray,
-    mixing: ndarray,
-    grad_signals: tuple,
-    grad_parameters: ndarray,
-) -> None:
+def _backward(task: int, grad: ndarray, *arrays: ndarray) -> None:
+    signals, parameters, (shares, mixing) = arrays[:3], arrays[3:9], arrays[9:11]
+    grad_signals, grad_parameters = arrays[11:14], arrays[14]
     (width, size), count = parameters[0].shape, len(mixing)
     tiles = _carve(matrix(grad, 2 * (size + width) + 1, _GROUPS_PER_TILE), size, width)
     raw, d_bands = (
@@ -262,7 +254,9 @@ def gate(
     mixing: Tensor,
 ) -> list[Tensor]:
     out, parameters = empty(a, *a.shape), (w1, b1, scale, shift, w2, b2)
-    _forward(_tasks(a, w1), 4 * a.numel(), _flat(a, b, c), parameters, shares, mixing, *_flat(out))
+    _forward(
+        _tasks(a, w1), 4 * a.numel(), *_flat(a, b, c), *parameters, shares, mixing, *_flat(out)
+    )
     return [out]
 
 
@@ -283,7 +277,7 @@ def gate_backward(
     learned = w1, b1, scale, shift, w2, b2, shares
     sizes, grads = [p.numel() for p in learned], tuple(empty(x, *x.shape) for x in (a, b, c))
     parts = a.new_empty(_tasks(a, w1), sum(sizes))
-    inputs = *_flat(grad), _flat(a, b, c), learned[:-1], shares, mixing
-    _backward(len(parts), 8 * a.numel(), *inputs, _flat(*grads), parts)
+    inputs = *_flat(grad, a, b, c), *learned, mixing
+    _backward(len(parts), 8 * a.numel(), *inputs, *_flat(*grads), parts)
     pairs = zip(parts.split(sizes, dim=1), learned, strict=True)
     return [*grads, *(part.sum(dim=0).view(p.shape) for part, p in pairs)]
