@@ -1,6 +1,8 @@
 """The eigensolvers against SciPy's, PyG's and torch's, and how they grow with the input."""
 
+from collections.abc import Callable
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -12,8 +14,9 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 from torch_geometric.utils import subgraph, to_undirected
 
-from benchmarks.inputs import scan, surfaces, terrain
+from benchmarks.inputs import flat, scan, surfaces, terrain
 from benchmarks.measure import check_close, ms, race, race_table, row, seconds, table
+from pyg_spectral.models import SM3DClassifier, STSMixerClassifier
 from pyg_spectral.ops import knn_graph
 from pyg_spectral.ops.eigh import eigh
 from pyg_spectral.spectral import band_split, fourier_basis, laplace_beltrami
@@ -58,31 +61,44 @@ def small_graphs() -> None:
         edges = to_undirected(knn_graph(torch.rand(nodes, 3), 4))
         graphs.append(Data(edge_index=edges, num_nodes=nodes))
     ours, batch = AddLaplacianEigenvectorPE(8), Batch.from_data_list(graphs)
-
-    def each(transform: pyg.BaseTransform) -> list[Data]:
-        return [transform(graph) for graph in graphs]
-
+    theirs = pyg.AddLaplacianEigenvectorPE
     peers = {
-        "PyG": partial(each, pyg.AddLaplacianEigenvectorPE(8)),
-        "PyG, is_undirected": partial(each, pyg.AddLaplacianEigenvectorPE(8, is_undirected=True)),
+        "PyG": partial(_each, theirs(8), graphs),
+        "PyG, is_undirected": partial(_each, theirs(8, is_undirected=True), graphs),
     }
-    race("Encoding 2,000 graphs of 20 to 50, one by one", partial(each, ours), peers)
+    race("Encoding 2,000 graphs of 20 to 50, one by one", partial(_each, ours, graphs), peers)
     race("The same as a batch", partial(ours, batch), peers)
 
 
+def _each(solve: Callable, inputs: list) -> list:
+    return [solve(one) for one in inputs]
+
+
 def dense_kernel() -> None:
-    for name, count, size in ("STS-Mixer", 96, 64), ("SM3D-L", 8, 128):
-        matrices = torch.randn(count, size, size, dtype=torch.float64)
-        matrices = matrices + matrices.mT
-        theirs = partial(torch.linalg.eigh, matrices)
-        check_close(eigh(matrices)[0], theirs()[0], 1e-12)
-        work = f"{count} eigenproblems of {size}, as in a step of {name}"
-        race(work, partial(eigh, matrices), {"torch.linalg.eigh": theirs})
+    """On the matrices that a model decomposes in one training step."""
+    for name, model, shape, caller in (
+        ("STS-Mixer, batch 4", STSMixerClassifier(20), (4, 24, 2048), "spectral.eigen"),
+        ("SM3D-L, batch 8", SM3DClassifier(40, "L"), (8, 1024), "nn.scr_eigen_conv"),
+    ):
+        pos, frame = flat(surfaces(torch.Size(shape[:-1]).numel(), shape[-1]))
+        groups = (frame,) if len(shape) == 2 else (frame % shape[1], frame // shape[1])
+        with torch.no_grad(), patch(f"pyg_spectral.{caller}.eigh", wraps=eigh) as calls:
+            model(None, pos, *groups)
+        batches = [call.args[0] for call in calls.call_args_list]
+        ours, theirs = (partial(_each, solve, batches) for solve in (eigh, torch.linalg.eigh))
+        check_close(ours()[-1][0], theirs()[-1][0], 1e-12)
+        work = f"{name}: {sum(map(len, batches))} eigenproblems of {batches[-1].size(1)}"
+        race(work, ours, {"torch.linalg.eigh": theirs})
 
 
 def _surface_basis(pos: Tensor) -> None:
     edges, weights, mass = laplace_beltrami(pos)
     fourier_basis(edges, weights, k=32, mass=mass)
+
+
+def _with_duplicates(size: int) -> Tensor:
+    """As a depth camera gives its missing pixels."""
+    return torch.cat([terrain(size // 2), torch.zeros(size // 2, 3)])
 
 
 def growth(device: str) -> None:
@@ -91,6 +107,7 @@ def growth(device: str) -> None:
     for name, work, make in (
         ("Operator and 32 eigenpairs, terrain", _surface_basis, terrain),
         ("Three bands, terrain", band_split, terrain),
+        ("Three bands, terrain that is half one point", band_split, _with_duplicates),
         ("Three bands, filled cube", band_split, lambda size: torch.rand(size, 3)),
     ):
         work(make(sizes[0]).to(device))

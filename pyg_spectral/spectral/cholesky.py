@@ -14,7 +14,7 @@ from pyg_spectral.spectral.laplacian import indefinite, submatrix
 
 _MAX_ENTRIES = 400_000_000
 _MAX_FRONT = 12_000
-# Keeps the pivots of a singular matrix positive, and moves no eigenvalue by more than rounding.
+# Keeps the pivots of a singular matrix positive.
 _ROUNDING = 4e-15
 
 
@@ -35,14 +35,14 @@ class Factor:
     order: ndarray
     fronts: tuple
     panels: ndarray
+    padding: ndarray  # What was added to the diagonal beside the shift.
 
     @staticmethod
     def of(matrix: sparse.csr_array, shift: float, max_work: float = np.inf) -> "Factor | None":
         """Factors ``matrix + shift * I``, unless that takes too many operations or bytes."""
         size, local = matrix.shape[0], local_order(matrix)
-        matrix = submatrix(
-            matrix + sparse.diags_array(shift + _ROUNDING * matrix.diagonal()), local
-        )
+        padding = _ROUNDING * matrix.diagonal()
+        matrix = submatrix(matrix + sparse.diags_array(shift + padding), local)
         order, starts = np.arange(size, dtype=np.int32), np.zeros(size + 1, bool)
         widest = int(min(_MAX_FRONT, max_work ** (1 / 3)))
         dissect(1, 0, *_pattern(matrix), widest, order, starts)
@@ -67,7 +67,7 @@ class Factor:
         factorize(1, 0, *pattern, matrix.data, front_of, *fronts, panels, is_definite)
         if not is_definite[0]:
             raise indefinite()
-        return Factor(local[order], fronts, panels)
+        return Factor(local[order], fronts, panels, padding[local[order]])
 
     def solve(self, block: ndarray) -> None:
         """Replaces right-hand sides ``[nodes, 16]``, in this factor's order, by the solutions."""

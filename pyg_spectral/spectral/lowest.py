@@ -2,11 +2,13 @@
 
 Lanczos runs on a function of the Laplacian that makes them the largest, and far apart. That is the
 shifted inverse where the Cholesky factor is sparse, as on surfaces. Where it would fill in, as for
-volumes and social graphs, it is a Chebyshev polynomial.
+volumes and social graphs, it is a Chebyshev polynomial. For many frequencies, keeping the basis
+orthogonal costs more than the solves, and the inverse's cube needs a third fewer vectors.
 """
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,12 +25,17 @@ from pyg_spectral.spectral.cholesky import Factor, local_order
 from pyg_spectral.spectral.lanczos import Lanczos, NoConvergenceError
 from pyg_spectral.spectral.laplacian import indefinite, submatrix
 
+MAX_VOLUME_NODES = 1_000_000
+
 _RESIDUAL = 2e-8
 # Eigenvalues this close may look like one to the search.
 _CROWDED = 1e-5
 # Beyond this many operations for each entry of the matrix, the polynomial is faster than a factor.
 _WORK_PER_ENTRY = 4e4
 _MAX_SHIFTS = 4
+_FEWEST_TO_CUBE = 48
+# How far zero may stand out in the cube before its rounding shows in the other frequencies.
+_CUBE_RANGE = 1e6
 _GAIN_AT_ZERO = 30
 _MAX_DEGREE = 2000
 _MAX_BASIS_VALUES = 1 << 30
@@ -48,6 +55,8 @@ class _Function(NamedTuple):
     top: float  # A bound on all frequencies.
     apply: Callable[[ndarray], None]
     frequencies: Callable[[ndarray], ndarray]  # The inverse.
+    factor: Factor | None = None
+    is_cubed: bool = False
 
 
 def _polynomial(
@@ -77,16 +86,24 @@ def _polynomial(
 
 def _fitted_polynomial(matrix: sparse.csr_array, count: int, top: float) -> _Function:
     """Lowers the cut for as long as short searches prove that the wanted frequencies lie below."""
+    if matrix.shape[0] > MAX_VOLUME_NODES:
+        raise ValueError(
+            f"Unless a graph is as thin as a surface, exact frequencies are limited to "
+            f"{MAX_VOLUME_NODES:,} connected points, and this one has {matrix.shape[0]:,}. Use a "
+            "Chebyshev filter (chebyshev_filter) or sample the cloud."
+        )
     order, last = local_order(matrix), count + count // 4 + 4
     matrix, cut, degree = submatrix(matrix, order), top / 2, 1
     while True:
         function = _polynomial(matrix, order, cut, max(top, 2 * cut), degree)
-        search = Lanczos(function.apply, len(order), LANES, last // LANES + 4)
-        search.grow(last + 2 * LANES)
-        bound = 1.02 * function.frequencies(search.ritz_pairs()[0])[last]
+        search = Lanczos(function.apply, len(order), LANES, last // LANES + 5)
+        search.grow(last + 3 * LANES)
+        lowest, bound = 1.02 * function.frequencies(search.ritz_pairs()[0])[[0, last]]
         if bound <= 0:
             raise indefinite()
-        is_settled, cut = degree > 1 and bound > cut / 3, bound
+        # A search that has not even found zero has many more frequencies below its bound.
+        is_settled = degree > 1 and bound > cut * (1 / 3 if lowest < bound / 50 else 0.9)
+        cut = bound
         degree = math.ceil(math.acosh(_GAIN_AT_ZERO) / 2 * max(2, top / cut) ** 0.5)
         if degree > _MAX_DEGREE:
             raise NoConvergenceError
@@ -116,7 +133,8 @@ def _frequencies_below(factor: Factor, shift: float, null: ndarray) -> float:
 def _best_function(matrix: sparse.csr_array, null: ndarray, count: int) -> _Function:
     top, typical = abs(matrix).sum(axis=1).max(), _typical_frequency(matrix, null)
     max_work = _WORK_PER_ENTRY * matrix.nnz * (1 + top / typical) ** 0.5
-    shift, below = typical * count / len(null) ** 1.5, 1.0
+    share = 0.4 if count >= _FEWEST_TO_CUBE else len(null) ** -0.5
+    shift, below = share * typical * count / len(null), 1.0
     # Too large a shift crowds the wanted frequencies, and under too small a one zero drowns them.
     for _ in range(_MAX_SHIFTS):
         shift /= below
@@ -125,14 +143,27 @@ def _best_function(matrix: sparse.csr_array, null: ndarray, count: int) -> _Func
         if 1e-4 < (below := _frequencies_below(factor, shift, null)) < count + 1:
             break
     assert factor is not None
-    return _Function(factor.order, top, factor.solve, lambda x: 1 / x.clip(min=1e-300) - shift)
+    return _Function(
+        factor.order, top, factor.solve, lambda x: 1 / x.clip(min=1e-300) - shift, factor
+    )
+
+
+def _cubed(function: _Function) -> _Function:
+    def apply(block: ndarray) -> None:
+        for _ in range(3):
+            function.apply(block)
+
+    return function._replace(
+        apply=apply, frequencies=lambda gains: function.frequencies(np.cbrt(gains)), is_cubed=True
+    )
 
 
 def _search(
     function: _Function, count: int, width: int, signal: ndarray | None = None
 ) -> tuple[ndarray, ndarray]:
     nodes = len(function.order)
-    usual = max(2 * width, int(2 * count + 19 * count**0.5) + 4 * LANES)
+    usual = 2 * count + 19 * count**0.5 + 4 * LANES
+    usual = max(2 * width, int(usual * 2 / 3 if function.is_cubed else usual))
     # On a small graph a check costs more than a step, so the first one had better pass.
     checks_are_cheap = usual**2 < 2 * nodes
     dimension = min(3 * usual // 4 if checks_are_cheap else usual, nodes - width - 3 * LANES)
@@ -141,6 +172,8 @@ def _search(
     while dimension <= most:
         search.grow(dimension)
         gains, mixtures, residuals = search.ritz_pairs()
+        if function.is_cubed and gains[0] > _CUBE_RANGE * gains[count - 1]:
+            break
         values = function.frequencies(gains).clip(min=0)
         near = torch.from_numpy(values.clip(max=2 * values[count - 1] + 1e-300))
         wanted = int((first_of_group(near) < count).sum())
@@ -158,16 +191,27 @@ def _search(
     raise NoConvergenceError
 
 
-def lowest_eigenpairs(
-    matrix: sparse.csr_array, null: ndarray, count: int, signal: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """See :func:`component_spectra`. ``null`` is an eigenvector of frequency zero."""
-    function = _best_function(matrix, null, count)
+def _pairs(function: _Function, count: int, signal: Tensor | None) -> tuple[Tensor, Tensor]:
     values, vectors = _search(function, count, LANES)
     if (values[LANES - 1 :] <= values[: 1 - LANES] * (1 + _CROWDED)).any():
         # More copies may hide. Of an eigenspace that is wider still, this finds the signal's share.
         start = None if signal is None else signal.numpy()[function.order]
         values, vectors = _search(function, count, count + 2, start)
+    if function.factor is not None:
+        raised = np.einsum("n,nk,nk->k", function.factor.padding, vectors, vectors)
+        values = np.maximum.accumulate((values - raised).clip(min=0))
     values[0], place = 0, np.empty_like(function.order)
     place[function.order] = np.arange(len(place))
     return torch.from_numpy(values), torch.from_numpy(vectors.take(place, axis=0))
+
+
+def lowest_eigenpairs(
+    matrix: sparse.csr_array, null: ndarray, count: int, signal: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """See :func:`component_spectra`. ``null`` is an eigenvector of frequency zero."""
+    function = _best_function(matrix, null, count)
+    solves_are_cheap = function.factor and len(function.factor.panels) < count * len(null)
+    if count >= _FEWEST_TO_CUBE and solves_are_cheap:
+        with suppress(NoConvergenceError):
+            return _pairs(_cubed(function), count, signal)
+    return _pairs(function, count, signal)

@@ -86,6 +86,29 @@ def test_parts_that_barely_touch(route):
     close(fourier_basis(edges, weight, k=6).values[0], expected[:6])
 
 
+@pytest.mark.parametrize("name", ["lattice", "limp"])
+def test_many_frequencies_are_precise_however_far_they_range(name, monkeypatch):
+    monkeypatch.setattr("pyg_spectral.spectral.eigen.MAX_DENSE_NODES", 400)
+    if name == "lattice":
+        edges = radius_graph(lattice(28, 28), 1.1)
+        weight = torch.ones(edges.size(1)).double()
+    else:  # Twenty frequencies near zero force a shift too low for the inverse's cube.
+        edges = torch.stack([torch.arange(783), torch.arange(1, 784)])
+        weight = torch.where(edges[0] < 20, 1e-9, 1.0).double()
+    values, vectors, _ = fourier_basis(edges, weight, k=48)
+    matrix = spectra.laplacian(edges, 784, weight)
+    close(values[0], spectra.eigenpairs(matrix)[0][:48])
+    close(vectors.T @ vectors, torch.eye(48))
+    close(vectors * values, matrix @ vectors, 1e-7)
+
+
+def test_stiff_edges_do_not_raise_the_low_frequencies():
+    edges = torch.stack([torch.arange(999), torch.arange(1, 1000)])
+    weight = torch.where(edges[0] % 2 == 0, 2.0**24, 1.0).double()  # A path of 500 pairs.
+    expected = 1 - torch.cos(torch.pi * torch.arange(1, 4).double() / 500)
+    assert fourier_basis(edges, weight, k=4).values[0, 1:] == pytest.approx(expected, rel=3e-4)
+
+
 def test_weights_without_a_real_spectrum_are_refused(route):
     edges = radius_graph(lattice(25, 25), 1.1)
     weight = torch.where((edges == 300).any(dim=0), -1.0, 1.0)
@@ -101,6 +124,17 @@ def test_a_search_that_does_not_converge_falls_back_or_raises(monkeypatch):
     monkeypatch.setattr("pyg_spectral.spectral.eigen.MAX_DENSE_NODES", 400)
     with pytest.raises(ValueError, match="did not converge"):
         fourier_basis(edges, k=4)
+
+
+def test_a_volume_needs_no_long_search_and_has_its_own_limit(monkeypatch):
+    monkeypatch.setattr("pyg_spectral.spectral.lowest._WORK_PER_ENTRY", 0)
+    monkeypatch.setattr("pyg_spectral.spectral.lowest._MAX_BASIS_VALUES", 208 * 27_000)
+    grid = radius_graph(lattice(30, 30, 30), 1.1)
+    values = fourier_basis(grid, k=10).values[0]
+    close(values[1:4], torch.full((3,), 2 - 2 * np.cos(np.pi / 30)))
+    monkeypatch.setattr("pyg_spectral.spectral.lowest.MAX_VOLUME_NODES", 26_999)
+    with pytest.raises(ValueError, match="limited to 26,999 connected points"):
+        fourier_basis(grid, k=10)
 
 
 def test_threads_give_the_serial_basis():
