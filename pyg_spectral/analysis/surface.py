@@ -106,7 +106,7 @@ def surface_spectrum(
     rows = {
         "eigenfunctions": (
             colormaps["coolwarm"](0.5 + _eigenfunctions(spectra, shown).numpy() / 2),
-            [f"{index}: λ = {frequencies[index]:.3g}" for index in shown],
+            [f"{index}: λ = {frequencies[index]:.4g}" for index in shown],
         ),
         "heat kernel signature": (
             colormaps["plasma"](_ranks(spectra.signature(heat_weights(len(_SHOWN), None)))),

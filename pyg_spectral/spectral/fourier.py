@@ -1,6 +1,6 @@
 """Graph Fourier bases and transforms."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -47,6 +47,12 @@ class FourierBasis(_Pairs):
     """
 
     mass: Tensor | None = None
+
+    def _replace(self, **fields: Any) -> Self:  # type: ignore[override]
+        mass = fields.pop("mass", self.mass)
+        basis = super()._replace(**fields)
+        basis.mass = mass
+        return basis
 
 
 def _lowest_of_large(
@@ -188,9 +194,7 @@ def fourier_basis(
     constants = (x if x is None else x.detach() for x in (edge_weight, mass))
     like = edges.new_empty(0, dtype=dtype)
     *pairs, mass = untransformed(solve, like, edges, *constants, batch, num_nodes, order)
-    basis = FourierBasis(*pairs)
-    basis.mass = mass
-    return basis
+    return FourierBasis(*pairs)._replace(mass=mass)
 
 
 def _padded(basis: FourierBasis | Tensor, batch: Tensor | None) -> tuple[Tensor, Padding]:

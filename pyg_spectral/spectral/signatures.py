@@ -9,8 +9,10 @@ from numpy import ndarray
 from scipy import sparse
 from torch import Tensor
 
+from pyg_spectral.ops.cpu.simd import LANES
 from pyg_spectral.spectral.eigen import component_spectra
 from pyg_spectral.spectral.graph import Graph
+from pyg_spectral.spectral.lowest import first_of_group
 
 # Maps frequencies [components, K, 1] to the logarithms of their weights [components, K, scales],
 # given the lowest and the highest frequency above zero of the graph's largest component.
@@ -40,6 +42,13 @@ def wave_weights(scales: int) -> LogWeights:
     return log_weights
 
 
+def _whole_groups(values: Tensor, count: int) -> Tensor:
+    """The lowest frequencies with all their copies, but for one with more than a search finds."""
+    group = first_of_group(values)
+    copies = torch.zeros_like(group).scatter_add_(1, group, torch.ones_like(group)).gather(1, group)
+    return (group < count) & ((copies <= max(count, LANES - 1)) | (group == 0))
+
+
 class PieceSpectra:
     """The lowest frequencies of each connected component of one of the graphs.
 
@@ -50,6 +59,7 @@ class PieceSpectra:
     def __init__(self, laplacian: sparse.csr_array, null: ndarray, count: int) -> None:
         self.size, self.pieces = len(null), []
         self.main, largest, root = torch.zeros(1, dtype=torch.float64), 0.0, torch.from_numpy(null)
+        self._count = count
         for nodes, values, vectors in component_spectra(laplacian, null, count):
             values[:, 0], areas = 0, root[nodes].square().sum(dim=1)
             if values.size(1) > 1 and areas.max() > largest:
@@ -64,6 +74,7 @@ class PieceSpectra:
         out = self.main.new_empty(self.size, scales)
         for nodes, values, functions, areas in self.pieces:
             weights = log_weights(values[:, :, None], low, high)
+            weights = weights.where(_whole_groups(values, self._count)[:, :, None], -math.inf)
             weights = weights.softmax(dim=1) * areas[:, None, None] if normalize else weights.exp()
             out[nodes] = functions.square() @ weights
         return out

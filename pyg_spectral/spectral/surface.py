@@ -18,8 +18,11 @@ from pyg_spectral.spectral.graph import Graph
 from pyg_spectral.spectral.laplacian import entries_of
 
 # Neighbours, and how far towards the last of them a cell's corner may lie. Within half the way no
-# other point can change a cell. Those that reach further get a second, wider look.
-_SEARCHES = (20, 0.8), (96, 0.6)
+# other point can change a cell. Those that reach further get a wider look.
+_SEARCHES = (20, 0.8), (96, 0.6), (400, 0.6), (1600, 0.6)
+# Wider looks would close real holes. They are for a point whose cell meets that of one beyond all
+# its neighbours, which shows that the surface goes on more sparsely.
+_WIDEST_AT_A_BORDER = 96
 _ROWS_AT_ONCE = 1 << 22
 # A triangle counts as at least this thick for its length, which bounds its cotangents.
 _THINNEST = 1e-5
@@ -88,23 +91,30 @@ def _cotangents(pos: ndarray, corners: ndarray) -> tuple[sparse.csr_array, ndarr
 
 
 def _cells(
-    pos: Tensor, frame: Tensor, ptr: Tensor, rows: Tensor
+    pos: Tensor, frame: Tensor, ptr: Tensor, wanted: ndarray
 ) -> tuple[sparse.csr_array, ndarray]:
-    """Half of each edge's weight as these points see it, and their areas."""
-    mass, found = np.zeros(len(pos)), []
+    """Half of each edge's weight as the wanted points see it, and their areas."""
+    points, (mass, reach) = pos.numpy(), np.zeros((2, len(pos)))
+    weights, (targets, sources) = np.zeros(0), np.zeros((2, 0), np.int32)
+    is_due = wanted.copy()
     for k, trust in _SEARCHES:
-        unsure = []
-        for part in rows.split(_ROWS_AT_ONCE // k):
+        if k > _WIDEST_AT_A_BORDER:
+            ends = np.stack([targets, sources])[:, is_due[sources]]
+            is_unseen = np.linalg.norm(np.subtract(*points[ends]), axis=1) > reach[ends[1]]
+            is_due = np.bincount(ends[1, is_unseen], minlength=len(pos)) > 0
+        if not is_due.any():
+            break
+        stays = ~is_due[targets]
+        found = [(weights[stays], targets[stays], sources[stays])]
+        for part in torch.from_numpy(np.flatnonzero(is_due)).split(_ROWS_AT_ONCE // k):
             table, own = neighbor_table(pos, ptr, pos[part], frame[part], k).numpy(), part.numpy()
-            weights, mass[own], needs_more = measure_cells(pos.numpy(), table, trust)
-            if k < _SEARCHES[-1][0]:
-                weights[needs_more] = 0
-            entries = np.flatnonzero(weights)
-            ends = own[entries // table.shape[1]], table.take(entries)
-            found.append((weights.take(entries) / 2, *(end.astype(np.int32) for end in ends)))
-            unsure.append(part[needs_more])
-        rows = torch.cat(unsure)
-    weights, targets, sources = map(np.concatenate, zip(*found, strict=True))
+            sides, mass[own], is_due[own] = measure_cells(points, table, trust)
+            last = np.where(table[:, -1] < 0, own, table[:, -1])
+            reach[own] = np.linalg.norm(points[last] - points[own], axis=1)
+            entries = np.flatnonzero(sides)
+            pairs = own[entries // table.shape[1]], table.take(entries)
+            found.append((sides.take(entries) / 2, *(end.astype(np.int32) for end in pairs)))
+        weights, targets, sources = map(np.concatenate, zip(*found, strict=True))
     return sparse.csr_array((weights, (targets, sources)), (len(pos), len(pos))), mass
 
 
@@ -130,7 +140,7 @@ def surface_graph(
     if face is not None:
         half, mass = _cotangents(pos.numpy(), _distinct_triangles(face.cpu(), node, frame))
     if (is_bare := in_bare_frame(mass)).any():
-        seen, areas = _cells(pos, frame, offsets(frame), is_bare.nonzero()[:, 0])
+        seen, areas = _cells(pos, frame, offsets(frame), is_bare.numpy())
         half, mass = half + seen, mass + areas
         mass[in_bare_frame(mass).numpy()] = 1  # One place alone has no area to measure.
 

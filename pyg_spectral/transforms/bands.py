@@ -50,7 +50,7 @@ class GFTBandSplit(StoredSpectrum):
         return [bands_of(self.graph_of(data), check_points(data.pos), self.cuts)]
 
     def transform(self, data: Data) -> Data:
-        if self.graph == "edges" and data.pos is None:
+        if self.signal_name(data) == "x":
             data.x_bands = bands_of(self.graph_of(data), self.signal(data, "x"), self.cuts)
             return data
         return super().transform(data)

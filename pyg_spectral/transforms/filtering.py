@@ -37,7 +37,8 @@ class SpectralFilter(SpectralTransform):
         kind (str): :obj:`"lowpass"`, :obj:`"highpass"`, :obj:`"bandpass"` or :obj:`"bandreject"`.
         cutoff (float or (float, float)): Where the upper band starts; for the last two kinds,
             where the middle band starts and ends.
-        attr (str): The attribute :math:`(N, F)` to replace. (default: :obj:`"pos"`)
+        attr (str): The attribute :math:`(N, F)` to replace.
+            (default: :obj:`"pos"`, or :obj:`x` in a graph without it)
         k (int): Neighbours of each point, itself included. (default: :obj:`10`)
         order (int, optional): The polynomial's degree. (default: :obj:`None`)
         graph (str): :obj:`"knn"`, the sample's own :obj:`"edges"`, or its :obj:`"surface"`.
@@ -82,14 +83,15 @@ class SpectralFilter(SpectralTransform):
         if self.order is not None:
             return polynomial_bands(self.graph_of(data, signal), signal, self._cuts, self.order)
         cuts = [int(cut) for cut in self._cuts]
-        if self.attr == "pos":
+        if self.attr == "pos" and data.pos is not None:
             return GFTBandSplit(self.k, cuts, self.graph)(data).pos_bands
         return bands_of(self.graph_of(data, signal), signal, cuts)
 
     def transform(self, data: Data) -> Data:
-        if len(signal := self.signal(data, self.attr)) == 0:
+        name = self.signal_name(data, self.attr)
+        if len(signal := self.signal(data, name)) == 0:
             return data
-        data[self.attr] = self._bands(data, signal)[:, _PASSES[self.kind]].sum(dim=1)
-        if self.attr == "pos":
+        data[name] = self._bands(data, signal)[:, torch.tensor(_PASSES[self.kind])].sum(dim=1)
+        if name == "pos":
             drop_spectra(data)
         return data

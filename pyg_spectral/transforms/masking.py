@@ -10,6 +10,7 @@ from torch_geometric.data import Data
 from pyg_spectral.ops.batching import check_points
 from pyg_spectral.spectral.graph import Graph, neighbor_graph
 from pyg_spectral.spectral.laplacian import laplacian_matrix
+from pyg_spectral.transforms.attributes import drop_spectra
 from pyg_spectral.transforms.base import PointTransform, frame_rows, frames_of
 from pyg_spectral.transforms.sampling import shuffled_frames, subsample
 from pyg_spectral.transforms.spectral import SpectralTransform
@@ -52,16 +53,17 @@ class _Mask(PointTransform):
         if not 0 <= self.ratio < 1:
             raise ValueError(f"'ratio' must lie in [0, 1), got {self.ratio}")
 
-    def drop_first(self, data: Data, frames: Sequence[Tensor]) -> Data:
+    def without_first(self, frames: Sequence[Tensor]) -> Tensor:
         kept = [rows[min(round(self.ratio * len(rows)), len(rows) - 1) :] for rows in frames]
-        return subsample(data, torch.cat(kept).sort().values)
+        return torch.cat(kept).sort().values
 
 
 @dataclass(eq=False)
 class HighFrequencyMask(_Mask, SpectralTransform):
     r"""Drops the points of each frame that have the largest :func:`high_frequency_score`.
 
-    The rest stay in order, with their attributes; edges, faces, bands and bases are dropped.
+    The rest stay in order, with their attributes; edges, faces, bands and bases are dropped. A
+    graph without :obj:`pos` is scored by :obj:`x`, and keeps the edges between the remaining nodes.
 
     Args:
         ratio (float): The share to drop, rounded to whole points. One point always stays.
@@ -86,9 +88,14 @@ class HighFrequencyMask(_Mask, SpectralTransform):
         SpectralTransform.__post_init__(self)
 
     def transform(self, data: Data) -> Data:
+        if self.signal_name(data) == "x":
+            score = _response(self.graph_of(data), self.signal(data, "x"))
+            data = data.subgraph(self.without_first([score.argsort(descending=True, stable=True)]))
+            drop_spectra(data)
+            return data
         frames, score = frame_rows(frames_of(data)), _response(self.graph_of(data), data.pos)
         ranked = [rows[score[rows].argsort(descending=True, stable=True)] for rows in frames]
-        return self.drop_first(data, ranked)
+        return subsample(data, self.without_first(ranked))
 
 
 @dataclass(eq=False)
@@ -111,4 +118,4 @@ class RandomMask(_Mask):
     seed: int | None = 0
 
     def transform(self, data: Data) -> Data:
-        return self.drop_first(data, shuffled_frames(data, self.seed))
+        return subsample(data, self.without_first(shuffled_frames(data, self.seed)))

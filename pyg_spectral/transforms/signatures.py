@@ -54,7 +54,8 @@ class AddHeatKernelSignature(_Signature):
     .. math::
         h_t(i) = \sum_{n < K} e^{-t \lambda_n} u_n(i)^2
 
-    Each connected component has its own :math:`K` frequencies, and a repeated one is not cut.
+    Each connected component has its own :math:`K` frequencies. A repeated one is never cut: it
+    counts whole, or not at all if it has more than :math:`\max(K, 15)` copies, as in a star.
 
     Args:
         num_scales (int): The number of times, spread evenly in the logarithm from

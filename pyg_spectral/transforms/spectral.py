@@ -43,8 +43,15 @@ class SpectralTransform(PointTransform):
             raise ValueError(f"graph={self.graph!r} needs 'pos'. graph='edges' works without it.")
         return len(check_points(data.pos))
 
+    def signal_name(self, data: Data, name: str = "pos") -> str:
+        """In a graph without points, ``x`` stands in for ``pos``."""
+        return "x" if name == "pos" and self.graph == "edges" and data.pos is None else name
+
     def signal(self, data: Data, name: str) -> Tensor:
-        points, signal = self.count_points(data), check_points(data.get(name), name)
+        points = self.count_points(data)
+        if name not in data:
+            raise ValueError(f"{type(self).__name__} works on {name!r}, which the sample lacks")
+        signal = check_points(data[name], name)
         if len(signal) != points:
             raise ValueError(f"'{name}' has {len(signal)} rows, for {points} points")
         return signal

@@ -30,7 +30,8 @@ class AddWavelets(SpectralTransform):
         num_scales (int): The number :math:`S` of times, each four times the last, so that heat
             spreads twice as far. On a surface the longest is 1% of its area; otherwise the
             shortest is one over the mean degree. (default: :obj:`4`)
-        attr (str): The attribute :math:`(N, F)`. (default: :obj:`"pos"`)
+        attr (str): The attribute :math:`(N, F)`.
+            (default: :obj:`"pos"`, or :obj:`x` in a graph without it)
         k (int): Neighbours of each point in the :obj:`"knn"` graph. (default: :obj:`10`)
         graph (str): :obj:`"knn"`, the sample's own :obj:`"edges"`, or its :obj:`"surface"`.
             (default: :obj:`"knn"`)
@@ -61,11 +62,11 @@ class AddWavelets(SpectralTransform):
             self.num_scales = len(self.times)
 
     def transform(self, data: Data) -> Data:
-        signal = self.signal(data, self.attr)
+        signal = self.signal(data, name := self.signal_name(data, self.attr))
         graph = self.graph_of(data, signal)
         if self.times is None:
             times = default_times(graph, self.num_scales)
         else:
             times = torch.tensor([self.times], dtype=torch.float64)
-        data[f"{self.attr}_wavelets"] = wavelet_bands(graph, signal, times)
+        data[f"{name}_wavelets"] = wavelet_bands(graph, signal, times)
         return data

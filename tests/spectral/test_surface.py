@@ -126,7 +126,9 @@ def test_degenerate_clouds_and_tangled_faces_give_valid_operators(name):
 
 
 @pytest.mark.parametrize(
-    "density", [lambda z: (2 * z).exp(), lambda z: 1 + 9 * (z > 0)], ids=["gradual", "step"]
+    "density",
+    [lambda z: (2 * z).exp(), lambda z: 1 + 9 * (z > 0), lambda z: 1 + 99 * (z > 0.9)],
+    ids=["gradual", "step", "patch"],
 )
 def test_an_unevenly_sampled_sphere_has_the_spherical_harmonics(density):
     pos = F.normalize(torch.randn(200_000, 3))
@@ -134,6 +136,13 @@ def test_an_unevenly_sampled_sphere_has_the_spherical_harmonics(density):
     expected = torch.tensor([2] * 3 + [6] * 5 + [12] * 7)
     assert (basis.values[0, 1:] / expected - 1).abs().max() < 0.03
     assert basis.mass.sum() == pytest.approx(4 * math.pi, rel=0.01)
+
+
+def test_a_shortened_basis_keeps_its_masses():
+    pos, face = spectra.sheet(6)
+    edges, weights, mass = laplace_beltrami(pos, face)
+    basis = fourier_basis(edges, weights, mass=mass)
+    close(gft(pos, basis._replace(vectors=basis.vectors[:, :5])), gft(pos, basis)[:, :5])
 
 
 def test_a_plate_has_free_borders_and_a_stray_point_has_no_say():

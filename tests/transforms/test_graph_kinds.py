@@ -1,6 +1,7 @@
 """The spectral transforms on a sample's own edges and on its surface."""
 
 import pytest
+import simulated_device as device
 import torch
 import torch_geometric.transforms as pyg
 from clouds import close
@@ -167,3 +168,43 @@ def test_what_a_graph_lacks_is_named():
 def test_float32_samples_stay_free_of_float64(transform):
     data = mesh().apply(torch.Tensor.float, "pos", "x")
     assert all(value.dtype != torch.float64 for _, value in transform(data))
+
+
+@pytest.mark.parametrize("transform", [*on("knn"), *on("edges"), *on("surface")], ids=repr)
+def test_a_device_needs_no_float64(transform):
+    data = pyg.FaceToEdge(remove_faces=False)(mesh()).apply(torch.Tensor.float, "pos", "x")
+    expected = transform(data)
+    with device.Constructors(), device.Operators():
+        found = transform(data.clone().apply(device.OnDevice))
+    for key, value in expected:
+        assert key.endswith("digest") or torch.allclose(found[key].host, value, atol=1e-4)
+
+
+def test_x_stands_in_for_the_pos_that_a_graph_lacks():
+    data, _, vectors, _ = case("edges")
+    smooth = T.SpectralFilter("lowpass", 4, graph="edges")(data).x
+    close(smooth, vectors[:, :4] @ vectors[:, :4].T @ data.x)
+    close(T.AddWavelets(graph="edges")(data).x_wavelets.sum(dim=1), data.x)
+
+    response = spectra.weighted_laplacian(data.edge_index, data.edge_weight, 30) @ data.x
+    expected = data.subgraph(response.norm(dim=1).argsort()[:24].sort().values)
+    masked = T.HighFrequencyMask(0.2, graph="edges")(data)
+    assert all(torch.equal(masked[key], value) for key, value in expected)
+    with pytest.raises(ValueError, match="works on 'normal', which the sample lacks"):
+        T.AddWavelets(attr="normal", graph="edges")(data)
+
+
+@pytest.mark.parametrize("leaves", [100, 600], ids=["dense", "sparse"])
+def test_a_stars_leaves_share_one_signature(leaves):
+    ends = torch.arange(1, leaves + 1)
+    star = Data(edge_index=torch.stack([0 * ends, ends]), num_nodes=leaves + 1)
+    hks = T.AddHeatKernelSignature(3, 8, graph="edges")(star).hks
+    close(hks, torch.ones_like(hks))
+
+
+def test_a_signature_ignores_other_components_of_its_size():
+    nodes = torch.arange(12)
+    path, ring = torch.stack([nodes[:-1], nodes[1:]]), torch.stack([nodes, nodes.roll(1)])
+    add = T.AddHeatKernelSignature(num_frequencies=4, graph="edges", times=[0.1])
+    alone = add(Data(edge_index=path, num_nodes=12)).hks
+    close(add(Data(edge_index=torch.cat([path, ring + 12], dim=1), num_nodes=24)).hks[:12], alone)
