@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from llvmlite import binding
+from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import ndarray
 
 from pyg_spectral.ops.cpu.runtime import helper
-from pyg_spectral.ops.cpu.simd import LANES, Vector, emit_fma, emit_splat
+from pyg_spectral.ops.cpu.simd import LANES, emit_fma, emit_splat
 
 _FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]  # Set where Numba is restricted.
 _WIDE_REGISTERS = "+avx512f" in (
@@ -22,12 +22,19 @@ _FEW_ROWS = 4
 
 def _tile(height: int, vectors: int, whole: bool) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kinds = signature.args[:3]
+        # Float64 takes twice the registers, so narrow ones hold the sums of half a tile at a time.
+        lanes = LANES if _WIDE_REGISTERS else LANES * 32 // signature.args[0].dtype.bitwidth
+        for offset in range(0, LANES, lanes):
+            emit_part(context, builder, signature.args[:3], args, offset, lanes)
+
+    def emit_part(
+        context: Any, builder: Any, kinds: Any, args: Any, offset: int, lanes: int
+    ) -> None:
         arrays = [
             context.make_array(k)(context, builder, x) for k, x in zip(kinds, args, strict=False)
         ]
         first_row, first_column, num_rows, inner, add = args[3:]
-        vector = context.get_value_type(Vector(kinds[0].dtype))
+        vector = ir.VectorType(context.get_value_type(kinds[0].dtype), lanes)
 
         def at(which: int, row: Any, column: Any) -> Any:
             return cgutils.get_item_pointer(
@@ -35,7 +42,7 @@ def _tile(height: int, vectors: int, whole: bool) -> Any:
             )
 
         def vector_at(which: int, row: Any, index: int) -> Any:
-            column = builder.add(first_column, first_column.type(index * LANES))
+            column = builder.add(first_column, first_column.type(index * LANES + offset))
             return builder.bitcast(at(which, row, column), vector.as_pointer())
 
         rows = [builder.add(first_row, first_row.type(i)) for i in range(height)]
@@ -52,7 +59,7 @@ def _tile(height: int, vectors: int, whole: bool) -> Any:
         with cgutils.for_range(builder, inner) as loop:
             right = [builder.load(vector_at(2, loop.index, v), align=4) for v in range(vectors)]
             for row, totals in zip(rows, sums, strict=True):
-                left = emit_splat(builder, builder.load(at(1, row, loop.index)))
+                left = emit_splat(builder, builder.load(at(1, row, loop.index)), lanes)
                 for total, factor in zip(totals, right, strict=True):
                     builder.store(emit_fma(builder, left, factor, builder.load(total)), total)
         for total, row, v in slots:

@@ -37,10 +37,10 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(lane, LANES))
 
 
-def emit_splat(builder: Any, scalar: Any) -> Any:
-    blank = ir.VectorType(scalar.type, LANES)(ir.Undefined)
+def emit_splat(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
+    blank = ir.VectorType(scalar.type, lanes)(ir.Undefined)
     first = builder.insert_element(blank, scalar, _INT32(0))
-    return builder.shuffle_vector(first, blank, ir.VectorType(_INT32, LANES)(None))
+    return builder.shuffle_vector(first, blank, ir.VectorType(_INT32, lanes)(None))
 
 
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, dtype: Any) -> Any:
@@ -61,7 +61,7 @@ def _is_single(vector_type: Any) -> bool:
 def _suffix(vector_type: Any) -> str:
     if isinstance(vector_type.element, ir.IntType):
         return f"v{LANES}{vector_type.element}"
-    return f"v{LANES}f{32 if _is_single(vector_type) else 64}"
+    return f"v{vector_type.count}f{32 if _is_single(vector_type) else 64}"
 
 
 def _constant(like: Any, value: float) -> Any:
