@@ -105,7 +105,7 @@ def _cells(
         if not is_due.any():
             break
         stays = ~is_due[targets]
-        found = [(weights[stays], targets[stays], sources[stays])]
+        found: list[tuple] = [(weights[stays], targets[stays], sources[stays])]
         for part in torch.from_numpy(np.flatnonzero(is_due)).split(_ROWS_AT_ONCE // k):
             table, own = neighbor_table(pos, ptr, pos[part], frame[part], k).numpy(), part.numpy()
             sides, mass[own], is_due[own] = measure_cells(points, table, trust)
