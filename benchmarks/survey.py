@@ -155,6 +155,7 @@ def _transforms() -> dict[str, Subject]:
         "DepthToPoints": on_image,
         "AddLaplacianEigenvectorPE": on_graph,
         "SelectFeatures": on_x,
+        "RankFeatures": on_x,
     }
     subjects: dict[str, Subject] = {}
     for name in transforms.__all__:

@@ -18,6 +18,8 @@ from pyg_spectral.ops.graph import Neighborhoods, components, sparse_pattern
 from pyg_spectral.ops.order import invert, order_within
 from pyg_spectral.spectral.eigen import check_dense_size, dense_blocks, settle
 
+_PAIRS_AT_ONCE = 1 << 19  # Larger temporaries would be paged in anew at each step.
+
 
 class Bases(NamedTuple):
     """Eigenvectors ``[graphs, n, frequencies]`` for one size n after another.
@@ -123,9 +125,11 @@ class SCREigenConv(SCR):
         bases, listed = [], [nodes[:0]]
         for _, rows in equal_size_groups(ptr):
             members = nodes[shuffle[rows]]
-            linked = None if graph is None else dense_blocks(pattern, members) > 0
-            vectors = self._eigenvectors(points[members], linked).to(pos.dtype)
-            restored = vectors[torch.arange(len(rows))[:, None], place[rows] - rows[:, :1]]
+            parts = []
+            for few in members.split(max(1, _PAIRS_AT_ONCE // rows.size(1) ** 2)):
+                linked = None if graph is None else dense_blocks(pattern, few) > 0
+                parts.append(self._eigenvectors(points[few], linked).to(pos.dtype))
+            restored = torch.cat(parts)[torch.arange(len(rows))[:, None], place[rows] - rows[:, :1]]
             bases.append(restored.to(pos.device))
             listed.append(nodes[rows].flatten())
         order = torch.cat(listed)

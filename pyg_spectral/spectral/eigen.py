@@ -46,13 +46,17 @@ def settle(values: Tensor, vectors: Tensor, root_mass: Tensor | None = None) -> 
     nodes, count = vectors.shape[1:]
     probe = torch.arange(1, nodes + 1, dtype=vectors.dtype).div(nodes).sqrt()[:, None]
     group = first_of_group(values)
-    repeats = (group != torch.arange(count)).any(dim=1)
-    if repeats.any():
-        chosen, group = vectors[repeats], group[repeats]
+    follows = group != torch.arange(count)
+    if follows.any():
+        # Only repeated eigenvalues' columns turn, with as many others as make the batch even.
+        repeated = follows | follows.roll(-1, dims=1)
+        width, rows = int(repeated.sum(dim=1).max()), follows.any(dim=1).nonzero()
+        columns = (~repeated[rows[:, 0]]).argsort(dim=1, stable=True)[:, :width].sort().values
+        chosen, group = vectors.mT[rows, columns].mT, group[rows, columns]
         mixing = (chosen.mT @ (probe * chosen)) * (group[:, :, None] == group[:, None])
         # The probe lies in (0, 1], so these offsets keep the groups apart and in order.
         rotation = eigh(mixing + torch.diag_embed(2.0 * group))[1]
-        vectors = vectors.index_put((repeats,), chosen @ rotation)
+        vectors = vectors.mT.index_put((rows, columns), (chosen @ rotation).mT).mT
     if root_mass is None:
         skew = vectors.pow(3).sum(dim=1, keepdim=True)
     else:
