@@ -48,7 +48,7 @@ def recognised(spectra: Tensor, names: list[str]) -> int:
 
 
 def main(
-    folder: Path | None = None, frequencies: int = 64, points: int = 20_000, seed: int = 0
+    folder: Path | None = None, frequencies: int = 64, points: int = 50_000, seed: int = 0
 ) -> tuple[int, int]:
     torch.manual_seed(seed)
     files = sorted(folder.glob("*/*.*")) if folder else []
@@ -67,6 +67,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--frequencies", type=int, default=64)
-    parser.add_argument("--points", type=int, default=20_000)
+    parser.add_argument("--points", type=int, default=50_000)
     parser.add_argument("--seed", type=int, default=0)
     main(**vars(parser.parse_args()))
