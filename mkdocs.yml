@@ -7,6 +7,7 @@ nav:
   - transforms.md
   - preprocessing.md
   - your-data.md
+  - videos.md
   - your-model.md
   - files.md
   - training.md

@@ -63,23 +63,17 @@ def videos(files: Iterable[Path]) -> Iterator[tuple[ndarray, int]]:
 
 
 def rooms(predictor: Predictor, files: Sequence[Path]) -> None:
-    rng, results = np.random.default_rng(0), []
-    for depth, label in videos(files):
+    """The transform alone is measured on every fifth video."""
+    rng, right, shares = np.random.default_rng(0), [], []
+    for number, (depth, label) in enumerate(videos(files)):
         plain, person = as_video(depth), torch.from_numpy(depth > 0)
         whole = as_video(furnished(depth, room_for(depth, rng), rng), person=person)
-        kept = RemoveBackground()(whole).person
-        results.append(
-            [
-                int(predictor(plain).argmax()) == label,
-                int(predictor(whole).argmax()) == label,
-                len(RemoveBackground()(plain).pos) == len(plain.pos),
-                float(kept.sum() / person.sum()),
-                1 - float((~kept).sum() / (~whole.person).sum()),
-            ]
-        )
-    names = "Accuracy as recorded", "Accuracy in a room", "Left alone as recorded"
-    names += "Of the person, kept", "Of the room, removed"
-    for name, share in zip(names, np.mean(results, axis=0), strict=True):
+        right.append([int(predictor(video).argmax()) == label for video in (plain, whole)])
+        if number % 5 == 0:
+            kept = RemoveBackground()(whole).person
+            shares.append([kept.sum() / person.sum(), 1 - (~kept).sum() / (~whole.person).sum()])
+    names = "Accuracy alone", "Accuracy in a room", "Of the person, kept", "Of the room, removed"
+    for name, share in zip(names, [*np.mean(right, 0), *np.mean(shares, 0)], strict=True):
         row(name, f"{share:.1%}")
 
 
@@ -138,8 +132,8 @@ def speed(predictor: Predictor, files: Sequence[Path]) -> None:
 
 
 def memory(predictor: Predictor, files: Sequence[Path]) -> None:
-    """One action in 1,000 frames of 600 points. Run it alone, as it reads the process's peak."""
-    frames = [as_video(frame).pos[::12] for frame in next(videos(files))[0]]
+    """One action in 1,000 frames of 300 points. Run it alone, as it reads the process's peak."""
+    frames = [as_video(frame).pos[::24] for frame in next(videos(files))[0]]
     endless, stream = cycle(frames + frames[-1:] * (1000 - len(frames))), predictor.stream()
     for first, last in (0, 1000), (1000, 100_000):
         actions = sum(len(stream.push(frame)) for frame in islice(endless, last - first))

@@ -279,3 +279,32 @@ def folder(root, names, points=32, **arrays):
     for i, name in enumerate(names):
         np.savez(made(root / f"{name}.npz"), pos=cloud(i, points), **arrays)
     return root
+
+
+def radar_rows(gesture, seed, repetitions=3):
+    """A hand pushes or lifts for 8 frames in every 30, and the radar misses one of them."""
+    rng, frames = np.random.default_rng(seed), np.array([0, 1, 2, 4, 5, 6, 7])
+    time = (30 * np.arange(repetitions)[:, None] + frames).ravel()
+    time = time.repeat(rng.integers(1, 12, len(time)))
+    pos = rng.normal([0, 1.2, 0], 0.05, (len(time), 3))
+    pos[:, 1 + (gesture == "lift")] += 0.1 * (time % 30)
+    doppler = rng.normal(gesture == "push", 0.3, len(time))
+    return np.c_[100 + time, pos, doppler, rng.integers(5, 50, len(time))].round(4)
+
+
+def write_radar(path, rows):
+    header = "Frame #,X,Y,Z,Doppler,Intensity"
+    np.savetxt(made(path), rows, "%.8g", ",", header=header, comments="")
+    return path
+
+
+def radar(root):
+    """Returns the manifest of three people's recordings. The third person's are for testing."""
+    lines = ["path,label,group,split"]
+    for person in 1, 2, 3:
+        for number, gesture in enumerate(["push", "lift"]):
+            write_radar(root / f"{person}/{gesture}.csv", radar_rows(gesture, [person, number]))
+            split = "test" if person == 3 else "train"
+            lines.append(f"{person}/{gesture}.csv,{gesture},{person},{split}")
+    (manifest := root / "gestures.csv").write_text("\n".join(lines))
+    return manifest

@@ -41,6 +41,7 @@ def write_user_files():
     for i, video in enumerate(ProceduralActions(size=10)):
         Path(f"videos/{'ab'[i % 2]}").mkdir(parents=True, exist_ok=True)
         np.savez(f"videos/{'ab'[i % 2]}/{i}.npz", pos=video.pos, time=video.time)
+    layouts.radar(Path("radar"))
     Path("frames").mkdir()
     for i in range(3):
         Image.fromarray(np.full((12, 16), 1000 + i, np.uint16)).save(f"frames/{i}.png")

@@ -67,3 +67,9 @@ def test_the_demo_trains_both_models_and_draws(tmp_path, capsys):
     assert len(accuracies) == 2 and min(accuracies.values()) > 0.3
     assert "a generated chair: chair" in capsys.readouterr().out
     assert (tmp_path / "bands.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_stream_reports_both_swings_of_the_arm(capsys):
+    first, second = example("stream_actions")(rate=np.inf)
+    assert first.label == second.label and second.start - first.end >= 20
+    assert capsys.readouterr().out.count(first.label) == 2

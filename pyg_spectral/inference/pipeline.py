@@ -17,7 +17,7 @@ from pyg_spectral.inference.blocks import Blocks
 from pyg_spectral.inference.limits import blank_features, check_spacing
 from pyg_spectral.inference.settings import Augmentation, Preprocessing
 from pyg_spectral.progress import progress
-from pyg_spectral.transforms.activity import Span
+from pyg_spectral.transforms.activity import DENSE_FRAME, Span
 from pyg_spectral.transforms.base import Chain
 from pyg_spectral.transforms.randomness import drawing_from
 from pyg_spectral.transforms.repetitions import during
@@ -46,7 +46,9 @@ class Pipeline:
         """What the model takes for a pause, in training and in a timeline."""
         steps = self.steps
         stated = {name: x for name in ("pause", "shortest") if (x := getattr(steps, name))}
-        return T.Repetitions(**stated, still=steps.still_pauses is not False)
+        still = steps.still_pauses  # Earlier checkpoints do not say.
+        still = steps.num_points >= DENSE_FRAME if still is None else still
+        return T.Repetitions(**stated, still=still)
 
     def spans(self, data: Data, up: str | None = None) -> list[Span]:
         if self.steps.remove_background:

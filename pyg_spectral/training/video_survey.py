@@ -13,12 +13,10 @@ from pyg_spectral.inference.pipeline import Pipeline
 from pyg_spectral.inference.settings import Augmentation, Preprocessing
 from pyg_spectral.training.samples import Samples
 from pyg_spectral.transforms import RemoveBackground, Repetitions
-from pyg_spectral.transforms.activity import DEFAULT_PAUSE, median_radius
+from pyg_spectral.transforms.activity import DEFAULT_PAUSE, DENSE_FRAME, median_radius
 from pyg_spectral.transforms.views import frame_numbers, rows_by_frame
 
 _VIDEOS = 32
-# Sparser frames differ too much by chance to show that nothing moves.
-_DENSE = 100
 # Shorter gaps are frames that a sensor missed.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 5, 15
 _MOST_POINTS = 1024
@@ -34,16 +32,23 @@ def _frames(data: Data) -> tuple[ndarray, ndarray]:
     return frame_numbers(data, frames), np.array([len(rows) for rows in frames])
 
 
+def _pause(steps: ndarray, still: bool) -> int:
+    """A third of the usual gap. A sensor's frame numbers may rise by more than one."""
+    step = int(np.median(steps)) if len(steps) else 1
+    gaps = steps[steps > _SHORTEST_PAUSE * step] / step - 1
+    if still or not len(gaps):
+        return DEFAULT_PAUSE * step
+    return int(np.clip(np.median(gaps) // 3, _SHORTEST_PAUSE, _LONGEST_PAUSE)) * step
+
+
 def _pauses(samples: Samples, steps: Preprocessing) -> dict[str, Any]:
     numbers, sizes = zip(*map(_frames, _some(samples)), strict=True)
     still = steps.still_pauses
-    still = bool(np.median(np.concatenate(sizes)) >= _DENSE) if still is None else still
-    gaps = np.concatenate([np.diff(own) - 1 for own in numbers])
-    pause, shortest = steps.pause, steps.shortest
-    if not (pause or still) and len(gaps := gaps[gaps >= _SHORTEST_PAUSE]):
-        pause = int(np.clip(np.median(gaps) // 3, _SHORTEST_PAUSE, _LONGEST_PAUSE))
+    still = bool(np.median(np.concatenate(sizes)) >= DENSE_FRAME) if still is None else still
+    pause = steps.pause or _pause(np.concatenate([np.diff(own) for own in numbers]), still)
+    shortest = steps.shortest
     if not (shortest or still):
-        cut = Repetitions(pause or DEFAULT_PAUSE, 1)
+        cut = Repetitions(pause, 1)
         counts = [len(rows_by_frame(part)) for data in _some(samples) for part in cut.views(data)]
         shortest = math.ceil(np.median(counts) / 3)
     return {"still_pauses": still, "pause": pause, "shortest": shortest}

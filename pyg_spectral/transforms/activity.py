@@ -8,6 +8,7 @@ from numpy import ndarray
 from scipy.spatial import KDTree
 
 DEFAULT_PAUSE = 10
+DENSE_FRAME = 100  # Frames of fewer points differ too much by chance to show that nothing moves.
 _POINTS, _FEWEST_POINTS = 1024, 32
 _RADII = 0.15  # The least move that counts.
 # Two samplings of one surface, of any density, leave such a gap at one point in a thousand.

@@ -36,9 +36,9 @@ class RemoveBackground(PointTransform):
     r"""Keeps the person in a fixed camera's video, and removes floor, walls and furniture.
 
     Flat surfaces go first. The rest falls into objects, and those with moving parts stay whole, so
-    a body at rest stays with its arm. If nothing moves, the tallest objects stay. It needs no
-    picture of the empty room and no unit of length. A video that shows no room, or nobody in it,
-    is returned as it is. Furniture that the person touches counts as part of them.
+    a body at rest stays with its arm. If nothing moves, the tallest objects stay, unless they
+    are shaped like a box. It needs no picture of the empty room and no unit of length. A video
+    that shows no room is returned as it is. Furniture that the person touches stays with them.
 
     Args:
         up (str, optional): The axis that points up. By default the sample's own :obj:`up`, or else

@@ -9,6 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from pyg_spectral.transforms.activity import unmatched
 from pyg_spectral.transforms.planes import Slab, find_slabs, off_slabs
 
 _POINTS, _FEWEST_POINTS = 768, 16
@@ -37,16 +38,34 @@ def _objects(pos: ndarray, size: ndarray) -> ndarray:
     return connected_components(links, directed=False)[1][cell]
 
 
-def _moved(pos: ndarray, own: KDTree, other: KDTree, reach: float, camera: ndarray) -> ndarray:
+def _moved(own: KDTree, other: KDTree, reach: float, camera: ndarray) -> ndarray:
     """Which points the other frame lacks, though nothing hid them there."""
-    moved = other.query(pos)[0] > reach
-    moved[moved] = other.query(pos[moved])[0] > 2 * own.query(pos[moved], k=[4])[0][:, 0]
-    if moved.any():
-        rays = pos[moved] - camera, other.data - camera
+    if (moved := unmatched(own, other, reach)).any():
+        rays = own.data[moved] - camera, other.data - camera
         ranges = [np.linalg.norm(ray, axis=1).clip(min=1e-30) for ray in rays]
         angle, row = KDTree(rays[1] / ranges[1][:, None]).query(rays[0] / ranges[0][:, None])
         moved[moved] = (angle * ranges[0] > reach) | (ranges[1][row] > ranges[0])
     return moved
+
+
+def _is_boxy(pos: ndarray, up: ndarray) -> bool:
+    """Whether it is as wide at every height, unlike a body with a head."""
+    layer = np.digitize(pos @ up, np.histogram_bin_edges(pos @ up, 8)[1:-1])
+    parts = (pos[layer == index][:, up == 0] for index in np.unique(layer))
+    widths = [np.linalg.norm(np.ptp(np.quantile(x, [0.03, 0.97], axis=0), axis=0)) for x in parts]
+    return min(widths) > 0.75 * max(widths)
+
+
+def _standing(pos: ndarray, labels: ndarray, up: ndarray) -> ndarray:
+    """Which objects may be a person if nothing moves: the tallest, but rather no cupboard."""
+    counts = np.bincount(labels)
+    heights, is_boxy = np.zeros(len(counts)), np.zeros(len(counts), bool)
+    for label in np.flatnonzero(counts >= 0.1 * counts.max()):
+        own = pos[labels == label]
+        heights[label], is_boxy[label] = np.ptp(own @ up), _is_boxy(own, up)
+    if (heights * ~is_boxy).max() >= 0.5 * heights.max():
+        heights *= ~is_boxy
+    return heights >= 0.7 * heights.max()
 
 
 def _persons(pos: ndarray, moved: ndarray, size: ndarray, up: ndarray) -> ndarray:
@@ -60,12 +79,8 @@ def _persons(pos: ndarray, moved: ndarray, size: ndarray, up: ndarray) -> ndarra
         distance, row = KDTree(resting).query(pos[moved], distance_upper_bound=3 * size.min())
         votes = np.bincount(labels[row[np.isfinite(distance)]], minlength=len(counts))
         chosen = votes >= max(1, votes.max() / 2)
-    else:  # Nothing shows who is alive, so whatever is as tall as a person stays.
-        low, high = np.full(len(counts), np.inf), np.full(len(counts), -np.inf)
-        np.minimum.at(low, labels, resting @ up)
-        np.maximum.at(high, labels, resting @ up)
-        heights = (high - low) * (counts >= 0.1 * counts.max())
-        chosen = heights >= 0.7 * heights.max()
+    else:
+        chosen = _standing(resting, labels, up)
         is_person[:] = False
     is_person[~moved] = chosen[labels]
     if not is_person.any():
@@ -92,8 +107,8 @@ class Room(NamedTuple):
     def person(self, pos: ndarray) -> ndarray:
         """The rows of a frame that are not the room's."""
         rows, cell = off_slabs(pos, self.slabs), _CELL * self.height
-        first, cells, counts = _cells(pos := pos.take(rows, axis=0), cell / 2)
-        distance, nearest = self.things.query(pos[first])
+        first, cells, counts = _cells(pos := pos.take(rows, axis=0), side := cell / 2)
+        distance, nearest = self.things.query((np.floor(pos[first] / side) + 0.5) * side)
         # Something solid where no sample was is a person who has walked on.
         is_new = (distance > 3 * cell) & (counts > 1)
         return rows[(self.is_person[nearest] & (distance < _ARM * self.height) | is_new)[cells]]
@@ -115,8 +130,8 @@ def find_room(frames: Sequence[ndarray], up: ndarray, camera: ndarray) -> Room |
     spacing = np.median(trees[0].query(standing[0][:64], k=[2])[0])
     size = np.maximum(np.where(up, _CELL_HEIGHT, _CELL) * height, 1.5 * spacing)
     others = trees[len(trees) // 2 :] + trees[: len(trees) // 2]
-    compared = zip(standing, trees, others, strict=True)
-    moved = np.concatenate([_moved(*three, 1.5 * size.min(), camera) for three in compared])
+    compared = zip(trees, others, strict=True)
+    moved = np.concatenate([_moved(*pair, 1.5 * size.min(), camera) for pair in compared])
     if not slabs and moved.mean() < _STIRRING:
         return None
     # What is left of the floor would join everything, so the lowest layer follows what is above it.

@@ -236,3 +236,27 @@ def test_intrinsics_files(tmp_path, rest, cause):
     else:
         with pytest.raises(ValueError, match=cause):
             read(path)
+
+
+@pytest.mark.parametrize(
+    ("names", "frames"),
+    [
+        ([7, 8, 9, 30, 31], [0, 1, 2, 23, 24]),
+        ([0, 10, 20, 30, 60], [0, 1, 2, 3, 6]),
+        (["5.033", "5.067", "5.101", "5.134", "5.466"], [0, 1, 2, 3, 13]),
+        ([1, 5, 17, 90, 300], range(5)),
+        ([20240501120000 + second for second in (57, 58, 59, 100, 101)], range(5)),
+    ],
+)
+def test_a_missing_file_is_a_gap_among_steady_names(tmp_path, names, frames):
+    for name in names:
+        (tmp_path / f"f{name}.csv").write_text("x,y,z\n1,2,3")
+    assert read(tmp_path).time.tolist() == list(frames)
+
+
+@pytest.mark.parametrize("text", ["", "x,y,z,doppler\r\n"])
+def test_a_text_file_without_rows_is_an_empty_frame(tmp_path, text):
+    for number, content in enumerate([text, "x,y,z,doppler\n1,2,3,4"] * 2):
+        (tmp_path / f"{number}.csv").write_text(content)
+    data = read(tmp_path, features=["doppler"])
+    assert data.time.tolist() == [1, 3] and data.x.tolist() == [[4], [4]]

@@ -25,7 +25,7 @@ PAPERS = {
 def test_bundled_recipes_parse(name):
     model = load_recipe(name).model
     assert model.arguments.keys() <= find_model(model.name).defaults().keys()
-    assert name in PAPERS or name.endswith(("-small", "-demo", "-bundled", "-scenes"))
+    assert name in PAPERS or name.endswith(("-small", "-demo", "-bundled", "-scenes", "-radar"))
 
 
 @pytest.mark.parametrize("name", PAPERS)
