@@ -1,13 +1,13 @@
 """The bundled video model in furnished rooms, on long recordings and on a stream."""
 
 import argparse
-import resource
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 from numpy import ndarray
 from numpy.random import Generator
@@ -132,13 +132,13 @@ def speed(predictor: Predictor, files: Sequence[Path]) -> None:
 
 
 def memory(predictor: Predictor, files: Sequence[Path]) -> None:
-    """One action in 1,000 frames of 300 points. Run it alone, as it reads the process's peak."""
+    """One action in 1,000 frames of 300 points."""
     frames = [as_video(frame).pos[::24] for frame in next(videos(files))[0]]
     endless, stream = cycle(frames + frames[-1:] * (1000 - len(frames))), predictor.stream()
     for first, last in (0, 1000), (1000, 100_000):
         actions = sum(len(stream.push(frame)) for frame in islice(endless, last - first))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        row(f"Peak memory after {last:,} frames", f"{peak:.1f} MB ({actions} more actions)")
+        size = psutil.Process().memory_info().rss / 1e6
+        row(f"Memory after {last:,} frames", f"{size:.1f} MB ({actions} more actions)")
 
 
 STUDIES = {study.__name__: study for study in (memory, rooms, timeline, speed)}
