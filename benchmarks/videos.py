@@ -137,8 +137,9 @@ def memory(predictor: Predictor, files: Sequence[Path]) -> None:
     endless, stream = cycle(frames + frames[-1:] * (1000 - len(frames))), predictor.stream()
     for first, last in (0, 1000), (1000, 100_000):
         actions = sum(len(stream.push(frame)) for frame in islice(endless, last - first))
-        size = psutil.Process().memory_info().rss / 1e6
-        row(f"Memory after {last:,} frames", f"{size:.1f} MB ({actions} more actions)")
+        heap, resident = psutil.heap_info(), psutil.Process().memory_info().rss
+        sizes = f"{(heap.heap_used + heap.mmap_used) / 1e6:.1f} MB in use, {resident / 1e6:.0f} MB"
+        row(f"Memory after {last:,} frames", f"{sizes} resident ({actions} more actions)")
 
 
 STUDIES = {study.__name__: study for study in (memory, rooms, timeline, speed)}
