@@ -46,8 +46,12 @@ class _Frame(NamedTuple):
     features: dict[str, Tensor]
 
 
-def _as_tensor(pos: Tensor | ndarray) -> Tensor:
-    return pos if isinstance(pos, Tensor) else torch.from_numpy(np.array(pos, np.float32))
+def _as_data(frame: Data | Tensor | ndarray | None) -> Data:
+    if isinstance(frame, Data):
+        return frame
+    if frame is None:
+        return Data(pos=torch.empty(0, 3))
+    return Data(pos=frame if isinstance(frame, Tensor) else torch.from_numpy(np.array(frame, "f4")))
 
 
 class Stream:
@@ -103,15 +107,14 @@ class Stream:
             time (int, optional): The frame's number, which may skip. By default the frame's own
                 :obj:`time` if that is later than the last, and otherwise the next, from 0.
         """
-        if not isinstance(frame, Data):
-            frame = Data(pos=torch.empty(0, 3) if frame is None else _as_tensor(frame))
-        times = torch.as_tensor(frame.get("time", [])).unique()
-        if isinstance(frame, Batch) or len(times) > 1:
+        data = _as_data(frame)
+        times = torch.as_tensor(data.get("time", [])).unique()
+        if isinstance(data, Batch) or len(times) > 1:
             raise ValueError("A stream takes one frame at a time; timeline() takes a whole video")
         time = max([self._time + 1, *times.tolist()]) if time is None else time
         if time % 1 or time <= self._time:
             raise ValueError(f"Frame numbers must be whole and rise from 0; {time} does not")
-        kept = self._take(frame, int(time))
+        kept = self._take(data, int(time))
         self._time = kept.time
         if len(kept.pos):
             self._frames.append(kept)

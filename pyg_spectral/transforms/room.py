@@ -53,7 +53,7 @@ def _is_boxy(pos: ndarray, up: ndarray) -> bool:
     layer = np.digitize(pos @ up, np.histogram_bin_edges(pos @ up, 8)[1:-1])
     parts = (pos[layer == index][:, up == 0] for index in np.unique(layer))
     widths = [np.linalg.norm(np.ptp(np.quantile(x, [0.03, 0.97], axis=0), axis=0)) for x in parts]
-    return min(widths) > 0.75 * max(widths)
+    return bool(min(widths) > 0.75 * max(widths))
 
 
 def _standing(pos: ndarray, labels: ndarray, up: ndarray) -> ndarray:
