@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmarks.inputs import flat, surfaces
+from benchmarks.inputs import flat, surfaces, terrain
 from benchmarks.measure import check_close, race, race_table
 from pyg_spectral import nn, ops
 from pyg_spectral.nn.point_mlp import BatchNorm, norm_relu
@@ -35,6 +35,12 @@ def _compare(work: str, function: Callable[[Any], Tensor], x: Any) -> None:
     race(work, ours, {"torch": plain}, budget=0.3)
 
 
+def neighbor_sums(pos: Tensor, edges: Tensor, width: int) -> None:
+    graph, weight = Neighborhoods.of_edges(edges, len(pos)), torch.rand(edges.size(1))
+    x = torch.randn(len(pos), width, requires_grad=True)
+    _compare(f"Neighbour sum, {len(pos):,} x {width}", lambda x: neighbor_sum(x, graph, weight), x)
+
+
 def run(device: str) -> None:
     race_table()
     values = partial(torch.randn, requires_grad=True)
@@ -52,10 +58,10 @@ def run(device: str) -> None:
     geometry = gsc.geometry(pos, None, batch)
     _compare("GSCConv", lambda x: gsc(x, None, pos, batch, geometry), values(1024, 384))
     edges = ops.knn_graph(pos, 32, batch)
-    graph, weight = Neighborhoods.of_edges(edges, 1024), torch.rand(edges.size(1))
-    _compare("Neighbour sum", lambda x: neighbor_sum(x, graph, weight), values(1024, 768))
+    neighbor_sums(pos, edges, 768)
+    neighbor_sums(ground := terrain(300_000), ops.knn_graph(ground, 8), 32)
     _compare("Sorting edges", lambda e: Neighborhoods.of_edges(e, 1024, "first").source, edges)
-    _compare("Connected components", components, graph)
+    _compare("Connected components", components, Neighborhoods.of_edges(edges, 1024))
 
     weights, ptr = values(384, 512), torch.arange(129) * 32
     _compare("Linear layer with maximum", lambda x: linear_max(x, weights, ptr), values(4096, 512))

@@ -47,15 +47,22 @@ def _step(layer: nn.Module, *inputs: Tensor) -> None:
     layer(*inputs).sum().backward()
 
 
+def growth(layer: nn.Module, k: int | None, device: str) -> None:
+    steps = []
+    for points in 100_000, 1_000_000:
+        pos = terrain(points).to(device)
+        x = torch.randn(points, 32, device=device, requires_grad=True)
+        steps.append(partial(_step, layer.to(device), x, k and ops.knn_graph(pos, k), pos))
+    memory, (small, large) = peak_megabytes(steps[1], device), seconds(*steps, least=4)
+    cells = ms(small), ms(large), f"{large / small:.1f}x", f"{memory:,.0f} MB"
+    row(type(layer).__name__, f"given, k = {k}" if k else "its own", *cells)
+
+
 def layers(device: str) -> None:
-    table("Forward and backward, width 32, k = 8", "Points", "Time", "In the system", "Memory")
-    for layer in GSCConv(32).to(device), SCRChebConv(32).to(device):
-        for points in 100_000, 1_000_000:
-            pos = terrain(points).to(device)
-            x = torch.randn(points, 32, device=device, requires_grad=True)
-            work = partial(_step, layer, x, ops.knn_graph(pos, 8), pos)
-            memory, time, system = _cost(work, device)
-            row(type(layer).__name__, f"{points:,}", ms(time), f"{system:.0%}", f"{memory:,.0f} MB")
+    table("Forward and backward, width 32", "Graph", "100,000", "1,000,000", "Ratio", "Memory")
+    for kind in GSCConv, SCRChebConv:
+        for k in 8, None:
+            growth(kind(32), k, device)
 
 
 @torch.no_grad()
