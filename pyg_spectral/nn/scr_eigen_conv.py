@@ -17,7 +17,9 @@ from pyg_spectral.ops.eigh import eigh
 from pyg_spectral.ops.graph import Neighborhoods, components, sparse_pattern
 from pyg_spectral.ops.order import invert, order_within
 from pyg_spectral.spectral.eigen import check_dense_size, dense_blocks, settle
+from pyg_spectral.spectral.twins import twin_basis
 
+_BATCHED_NODES = 160  # Larger clouds are solved one by one, with coincident points merged.
 _PAIRS_AT_ONCE = 1 << 19  # Larger temporaries would be paged in anew at each step.
 
 
@@ -101,7 +103,12 @@ class SCREigenConv(SCR):
         weights = closeness / closeness.amax(dim=2, keepdim=True).clamp(min=1e-300)
         weights = (weights + weights.mT) / 2 + identity
         scale = weights.sum(dim=2, keepdim=True).rsqrt()
-        vectors = settle(*eigh(identity - scale * weights * scale.mT))
+        laplacians = identity - scale * weights * scale.mT
+        if linked is None and size > _BATCHED_NODES:
+            sites = (cloud.unique(dim=0, return_inverse=True)[1] for cloud in pos)
+            vectors = torch.stack(list(map(twin_basis, laplacians, sites)))
+        else:
+            vectors = settle(*eigh(laplacians))
         return vectors[:, :, : max(1, size // 3)] if self.basis == "low" else vectors
 
     def spectrum(

@@ -35,6 +35,11 @@ def check_dense_size(nodes: int, alternative: str) -> None:
         )
 
 
+def node_probe(nodes: int, dtype: torch.dtype) -> Tensor:
+    """The fixed signal ``[nodes, 1]`` of :func:`settle`."""
+    return torch.arange(1, nodes + 1, dtype=dtype).div(nodes).sqrt()[:, None]
+
+
 def settle(values: Tensor, vectors: Tensor, root_mass: Tensor | None = None) -> Tensor:
     """Removes a solver's freedom from eigenvectors ``[batch, nodes, count]``.
 
@@ -44,7 +49,7 @@ def settle(values: Tensor, vectors: Tensor, root_mass: Tensor | None = None) -> 
     With the masses' roots ``[batch, nodes]`` the sum is an integral, which ignores the sampling.
     """
     nodes, count = vectors.shape[1:]
-    probe = torch.arange(1, nodes + 1, dtype=vectors.dtype).div(nodes).sqrt()[:, None]
+    probe = node_probe(nodes, vectors.dtype)
     group = first_of_group(values)
     follows = group != torch.arange(count)
     if follows.any():

@@ -96,3 +96,13 @@ def test_the_pool_reuses_only_what_is_free_and_stays_bounded(in_blocks, monkeypa
         memory.empty(like, size)
         assert sum(pool.idle.values()) + sum(pool.busy.values()) <= 1.5 * pool.peak
     assert other.eq(1).all()
+
+
+@pytest.mark.parametrize("copies", [[40], [2] * 20, [1, 1, 1, 2, 3, 3, 9, 20], [1] * 38 + [2]])
+def test_merging_coincident_points_keeps_the_basis(copies, monkeypatch):
+    layer = build("SCR-L").double()
+    pos = torch.rand(len(copies), 3).double().repeat_interleave(torch.tensor(copies), dim=0)
+    x = torch.randn(len(pos), layer.channels).double()
+    expected = layer(x, None, pos)
+    monkeypatch.setattr("pyg_spectral.nn.scr_eigen_conv._BATCHED_NODES", 0)
+    close(layer(x, None, pos), expected, 1e-6)
