@@ -16,7 +16,7 @@ venv:
 .venv/with-%: venv
 	@cmp -s pyproject.toml $@ || { \
 		echo "Installing pyg-spectral[$*] into .venv"; \
-		$(BIN)/pip install --quiet --editable '.[$*]' && cp pyproject.toml $@; }
+		$(BIN)/pip install --quiet --no-compile --editable '.[$*]' && cp pyproject.toml $@; }
 
 demo: .venv/with-all
 	$(BIN)/python examples/demo.py
