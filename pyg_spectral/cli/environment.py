@@ -1,6 +1,7 @@
 """What a command sets up around itself."""
 
 import ctypes
+import gc
 import io
 import logging
 import os
@@ -34,6 +35,8 @@ def prepared() -> Iterator[None]:
             logger.warning(f"warning: {message}")
 
     with ExitStack() as stack:
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(50_000)  # Importing torch makes a million objects, and no garbage.
         stack.callback(logger.setLevel, logger.level)
         stack.callback(logger.removeHandler, handler)
         logger.setLevel(logging.INFO)

@@ -181,8 +181,10 @@ class Blocks:
         heights = [part["pos"][:, 1] for part in self._load(keys[[self._typical]])]
         level = np.quantile(np.concatenate(heights), 0.25, method="lower") - CORNER_GAP
         passes = 2 ** np.ceil(np.log2(counts / most)).clip(min=0).astype(np.int64)
+        # Sparse points have cells to themselves, and so take about three times the memory.
+        loads = np.maximum(counts / passes, np.minimum(3 * counts, 4 * self.tile_cells**2))
         for turn in range(passes.max()):
-            for core, around in self._plan(np.flatnonzero(passes > turn), counts / passes):
+            for core, around in self._plan(np.flatnonzero(passes > turn), loads):
                 parts, is_dense = [], passes[around].max() > 1
                 for part in self._load(keys[around]):
                     if is_dense:

@@ -1,6 +1,7 @@
 """Predictions for users' files and folders."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -11,6 +12,7 @@ from pyg_spectral.inference.predictor import Predictor
 from pyg_spectral.inference.surveys import Answers, can_stream, streamed
 from pyg_spectral.inference.timeline import timeline
 from pyg_spectral.io import las
+from pyg_spectral.io.decoded import decoding_once
 from pyg_spectral.io.labels import check_field
 from pyg_spectral.notices import warn
 from pyg_spectral.progress import progress
@@ -85,16 +87,19 @@ class Labeller:
                 [folder.path] if is_video and self._is_one_video(folder.files) else folder.files
             )
 
-    def _answers(self, sample: Path, target: Path) -> Answers:
+    def _answers(self, sample: Path, target: Path, stack: ExitStack) -> Answers:
         predictor, task = self.predictor, self.predictor.task
         up, category, votes = (self.options[name] for name in ("up", "category", "votes"))
         if can_stream(predictor, sample) and category is None and votes >= 0:
             # There is room beside the result, whereas the system's folder may lie in memory.
             folder = next(filter(Path.is_dir, target.absolute().parents)) if self.out else None
-            return streamed(predictor, sample, folder, self.top, up, votes, **self.read_options)
+            if self.out:
+                stack.enter_context(decoding_once(sample, folder))
+            options = self.top, up, votes, self.confidence
+            return streamed(predictor, sample, folder, *options, **self.read_options)
         result = predictor(io.read(sample, **self.read_options), **self.options)
         labels = task.point_labels(result) if self.out else None
-        confidence = None if labels is None else result.amax(dim=1)
+        confidence = result.amax(dim=1) if self.confidence and self.out else None
         return Answers(task.describe(result, self.top), labels, confidence)
 
     def label(self, sample: Path, target: Path, inputs: set[Path]) -> Record:
@@ -110,21 +115,22 @@ class Labeller:
                     f"writing {place} would overwrite or change an input; choose another --out"
                 )
             field = io.label_field(sample, values, self.field)
-        record, labels, confidence = self._answers(sample, target)
-        if self.out and labels is not None:
-            is_survey = las.is_las(io.source_files(sample)[0])
-            written = io.write_labels(
-                sample,
-                labels,
-                target,
-                label_values=values,
-                field=self.field,
-                keep=las.NOISE * is_survey if self.keep is None else self.keep,
-                confidence=confidence if self.confidence else None,
-                overwrite=self.overwrite,
-                **self.read_options,
-            )
-            record |= {"out": str(written), "field": field}
+        with ExitStack() as stack:
+            record, labels, confidence = self._answers(sample, target, stack)
+            if self.out and labels is not None:
+                is_survey = las.is_las(io.source_files(sample)[0])
+                written = io.write_labels(
+                    sample,
+                    labels,
+                    target,
+                    label_values=values,
+                    field=self.field,
+                    keep=las.NOISE * is_survey if self.keep is None else self.keep,
+                    confidence=confidence,
+                    overwrite=self.overwrite,
+                    **self.read_options,
+                )
+                record |= {"out": str(written), "field": field}
         return record
 
     def label_all(self, paths: Sequence[Path]) -> Iterator[Record]:

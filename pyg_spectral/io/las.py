@@ -16,6 +16,7 @@ from pyg_spectral.io.attributes import make_cloud
 from pyg_spectral.io.checks import check_complete, check_count
 from pyg_spectral.io.cloud import Cloud
 from pyg_spectral.io.columns import choose_features, find_columns, plain_name, renamed
+from pyg_spectral.io.decoded import Fill, through_copy
 from pyg_spectral.io.options import ReadOptions
 from pyg_spectral.io.units import metres_per_unit
 
@@ -133,12 +134,13 @@ class LasFile:
         point_format = self.header.point_format
         with self.path.open("rb") as file:
             file.seek(self.points_at)
-            fill = file.readinto
+            fill: Fill = file.readinto
             if self.header.are_points_compressed and self.count:
                 kind = (
                     lazrs.ParLasZipDecompressor if may_use_threads() else lazrs.LasZipDecompressor
                 )
-                fill = kind(file, self.data(LASZIP)).decompress_many
+                decode = kind(file, self.data(LASZIP)).decompress_many
+                fill = through_copy(self.path, self.count * point_format.size, decode)
             for done in range(0, self.count, size):
                 fill(buffer := bytearray(min(size, self.count - done) * point_format.size))
                 array = np.frombuffer(buffer, point_format.dtype())

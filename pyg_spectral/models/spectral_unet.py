@@ -1,7 +1,7 @@
 """Our own model for whole scans."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -11,40 +11,19 @@ from pyg_spectral.arguments import check_choice, check_counts
 from pyg_spectral.models import relief
 from pyg_spectral.models.base import Model
 from pyg_spectral.models.relief import Level, Relief, rows, squash
+from pyg_spectral.models.row_wise import Step, apply_joined, by_rows, join
 from pyg_spectral.nn import GSCConv, Linear, PointMLP, SCRChebConv
-from pyg_spectral.nn.layer import for_weights, is_plain
-from pyg_spectral.nn.point_mlp import BatchNorm
+from pyg_spectral.nn.layer import for_weights
 from pyg_spectral.ops.batching import check_features, check_not_empty, check_points
 from pyg_spectral.ops.capture import refuse_export, uncompiled
 from pyg_spectral.ops.clouds import checked_clouds
-from pyg_spectral.ops.dispatch import has_kernel
 from pyg_spectral.ops.grid import make_grid, neighbor_max
-from pyg_spectral.ops.memory import in_blocks
 from pyg_spectral.ops.segment import segment_max
 
 # Scanners round coordinates, so no round distance from the lowest corner may be a cell's edge.
 CORNER_GAP = 1 / math.e
 _AXES = {"x": [1, 2, 0], "y": [2, 0, 1], "z": [0, 1, 2]}
 _RUNGS = 10  # Soft thresholds on the height above the floor, by which many classes are defined.
-_MANY_ROWS, _USUAL_WIDTH = 50_000, 48
-_ROW_WISE = PointMLP, Linear, BatchNorm, nn.Sequential, nn.ReLU, nn.Dropout, nn.Identity
-
-
-def _by_rows(step: Callable[[slice], Tensor], like: Tensor, *parts: nn.Module) -> Tensor:
-    """Runs a step of these parts that treats each row alone: in blocks, where nobody can tell."""
-    modules = (module for part in parts for module in part.modules())
-    if (
-        not torch.is_grad_enabled()
-        and has_kernel(like)
-        and len(like) > _MANY_ROWS
-        and all(is_plain(m, *_ROW_WISE) and not m.training for m in modules)
-    ):
-        return in_blocks(step, len(like), _USUAL_WIDTH)
-    return step(slice(None))
-
-
-def _apply(mlp: nn.Module, *columns: Tensor) -> Tensor:
-    return _by_rows(lambda part: mlp(_join(*(x[part] for x in columns))), columns[0], mlp)
 
 
 class _Block(nn.Module):
@@ -74,13 +53,13 @@ class _Block(nn.Module):
             (a, b, c), pos = self.from_offset.to(level.pos.dtype), level.pos[part]
             return (pos[:, :1] * a).addcmul(pos[:, 1:2], b).addcmul(pos[:, 2:], c)
 
-        def update(part: slice) -> Tensor:
-            own = self.own(x[part])
-            return x[part] + self.mlp((largest[part] - place(part)).to(own.dtype) + own)
+        def update(part: slice, own: Step, mlp: Step) -> Tensor:
+            centre = own(x[part])
+            return x[part] + mlp((largest[part] - place(part)).to(centre.dtype) + centre)
 
-        messages = _by_rows(lambda part: place(part) + self.neighbor(x[part]), x, self.neighbor)
+        messages = by_rows(lambda part, embed: place(part) + embed(x[part]), x, self.neighbor)
         largest = neighbor_max(messages, level.graph.source, level.graph.ptr)
-        out = _by_rows(update, x, self.own, self.mlp)
+        out = by_rows(update, x, self.own, self.mlp)
         if self.gsc is None or self.scr is None:
             return out
         graph = level.graph.edge_index(), level.pos
@@ -192,11 +171,15 @@ class SpectralUNet(Model):
         skips: list[Tensor] = []
         for i, level in enumerate(levels):
             if i > 0:
-                x = [level.grid.pool(_apply(self.to_parents[i - 1], skips[-1], level.place), "max")]
-            skips.append(self.blocks[i](_apply(self.encoders[i], *x, level.shape), level))
+                x = [
+                    level.grid.pool(
+                        apply_joined(self.to_parents[i - 1], skips[-1], level.place), "max"
+                    )
+                ]
+            skips.append(self.blocks[i](apply_joined(self.encoders[i], *x, level.shape), level))
         out = skips.pop()
         for decoder, above in reversed(list(zip(self.decoders, levels[1:], strict=True))):
-            out = _apply(decoder, skips.pop(), rows(out, above.grid.cluster), above.place)
+            out = apply_joined(decoder, skips.pop(), rows(out, above.grid.cluster), above.place)
         return out
 
     def forward_features(
@@ -210,34 +193,33 @@ class SpectralUNet(Model):
 
         def measured(part: slice) -> Tensor:
             heights = for_weights(ground.heights(part), self)
-            return heights if x is None else _join(for_weights(x[part], self), heights)
+            return heights if x is None else join(for_weights(x[part], self), heights)
 
-        inputs = _by_rows(measured, pos)
-        points = _apply(self.stem, inputs, levels[0].place)
+        inputs = by_rows(measured, pos)
+        points = apply_joined(self.stem, inputs, levels[0].place)
         means = grid.pool(inputs, "sum") / grid.ptr.diff()[:, None]
+        del inputs
         cells = self._cells([grid.pool(points, "max"), means], levels)
         # Before it has learned anything, the model trusts the cells near the lowest points.
         odds = self.floor(cells).to(ground.clearance) - ground.clearance.clamp(max=5)
         planes = ground.planes((2 * odds).sigmoid().square() + 1e-9)
-        cells = _apply(self.from_cell, cells)
+        cells = apply_joined(self.from_cell, cells)
 
-        def features(part: slice) -> Tensor:
+        def features(part: slice, from_point: Step, from_floor: Step) -> Tensor:
             heights = for_weights(_encoded(ground.above(planes, part)), self)
-            out = self.from_point(points[part]) + rows(cells, grid.cluster[part])
-            return out + self.from_floor(heights)
+            out = from_point(points[part]) + rows(cells, grid.cluster[part])
+            return out + from_floor(heights)
 
-        return _by_rows(features, pos, self.from_point, self.from_floor)
+        return by_rows(features, pos, self.from_point, self.from_floor)
 
     def forward(self, x: Tensor | None, pos: Tensor, batch: Tensor | None = None) -> Tensor:
-        features = self.forward_features(x, pos, batch)
-        return _by_rows(lambda part: self.forward_head(features[part]), features, self.head)
+        return self.forward_head(self.forward_features(x, pos, batch))
+
+    def forward_head(self, x: Tensor, pre_logits: bool = False) -> Tensor:
+        return super().forward_head(x, True) if pre_logits else apply_joined(self.head, x)
 
 
 def _encoded(heights: Tensor) -> Tensor:
     squashed = squash(heights)
     rungs = squashed[:, 1:2] - torch.linspace(0.1, 2.1, _RUNGS, device=heights.device)
     return 2 * torch.cat([squashed, (8 * heights).tanh(), (6 * rungs).tanh()], dim=1)
-
-
-def _join(x: Tensor, *others: Tensor) -> Tensor:
-    return torch.cat([x, *(other.to(x.dtype) for other in others)], dim=1)

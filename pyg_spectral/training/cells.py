@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
+from torch_geometric.data import Data
 
 from pyg_spectral.inference.blocks import Blocks
 from pyg_spectral.inference.settings import Preprocessing
 from pyg_spectral.ops.grid import make_grid
 from pyg_spectral.training.samples import Samples
 from pyg_spectral.transforms import ToMetres, TurnUpright
+from pyg_spectral.transforms.views import rows_by_frame, view_of
 
 _POINTS_IN_A_CELL = 3.0
 _PATCH, _HALVINGS = 50_000, 12
@@ -35,8 +37,10 @@ def fit_cells(samples: Samples, steps: Preprocessing, up: str, most: int) -> dic
     rng = np.random.default_rng(0)
     chosen = rng.permutation(len(samples))[:most].tolist()
 
-    def scan(index: int) -> Any:
-        return TurnUpright(up)(ToMetres()(samples[index]) if steps.metres else samples[index])
+    def scan(index: int) -> Data:
+        """Of a video, the model sees one frame at a time."""
+        data = TurnUpright(up)(ToMetres()(samples[index]) if steps.metres else samples[index])
+        return view_of(data, max(rows_by_frame(data), key=len)) if "time" in data else data
 
     if (size := steps.cell_size) == "auto":
         size = float(f"{np.median([_cell_size(scan(i).pos, rng) for i in chosen]):.2g}")

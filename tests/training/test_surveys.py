@@ -15,10 +15,11 @@ from training import runs
 
 import pyg_spectral
 from pyg_spectral.inference import blocks
-from pyg_spectral.models import SpectralUNet, spectral_unet
+from pyg_spectral.models import SpectralUNet, row_wise
 from pyg_spectral.notices import PygSpectralWarning
 from pyg_spectral.tasks.segmentation import lovasz_loss
 from pyg_spectral.training import load_recipe, train
+from pyg_spectral.training.cells import fit_cells
 
 SMALL = "model.channels=[8,8] model.point_channels=8 preprocess.cell_size=1.0"
 BRIEF = "train.epochs=1 train.steps_per_epoch=12 data.test=false"
@@ -72,6 +73,7 @@ def test_a_streamed_file_gets_the_predictors_answers(votes, model, label, comman
     out, predictor = label(las, "--votes", votes), pyg_spectral.load(model)
     result, valid = predictor(tmp_path / "in.laz", votes=votes), np.asarray(las.withheld) == 0
     assert predictor.pipeline.steps.features == ["intensity", "return_number", "number_of_returns"]
+    assert np.array_equal(out.xyz, las.xyz) and np.array_equal(out.intensity, las.intensity)
     assert_alike(out.confidence[valid], result[valid].amax(dim=1))
     assert_alike(out.classification[valid], predictor.task.point_labels(result[valid]))
     assert np.ptp(out.confidence[valid]) > 0.1 and command.record["points"] == valid.sum()
@@ -79,7 +81,7 @@ def test_a_streamed_file_gets_the_predictors_answers(votes, model, label, comman
 
 def test_neither_order_nor_chunks_nor_blocks_leave_a_trace(label, monkeypatch):
     whole = label(las := town(2, 140))
-    monkeypatch.setattr(blocks, "BLOCK_POINTS", 30_000)
+    monkeypatch.setattr(blocks, "BLOCK_POINTS", 60_000)
     monkeypatch.setattr("pyg_spectral.io.las.CHUNK", 7000)
     sizes, forward = [], SpectralUNet.forward
 
@@ -110,6 +112,13 @@ def test_training_converts_each_files_units(tmp_path):
     train(brief, tmp_path / "run", tmp_path / "data")
     steps = pyg_spectral.load(tmp_path / "run").pipeline.steps
     assert steps.spacing == pytest.approx([0.5**0.5] * 2, 0.1) and 0.9 < steps.cell_size < 1.5
+
+
+def test_cells_suit_one_frame_of_a_video():
+    frames = [torch.from_numpy(town(seed, 30).xyz - runs.MAP_CORNER) for seed in range(8)]
+    video = Data(pos=torch.cat(frames), time=torch.arange(8 * 1800) // 1800)
+    steps = recipe("preprocess.cell_size=auto").preprocess
+    assert fit_cells([video], steps, "z", 1) == fit_cells([Data(pos=frames[0])], steps, "z", 1)
 
 
 def test_noise_keeps_its_class_unless_told(label):
@@ -147,7 +156,7 @@ def test_features_are_checked(model):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_every_point_is_labelled_once_however_dense_or_far(seed, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_POINTS", 900)
+    monkeypatch.setattr(blocks, "BLOCK_POINTS", 2000)
     rng = np.random.default_rng(seed)
     parts = rng.random((1500, 3)) * 60, rng.random((1500, 3)) * 4, np.ones((200, 3)), [[1e8] * 3]
     pos, scan = torch.from_numpy(rng.permutation(np.vstack(parts))), blocks.Blocks(BytesIO(), 1, 9)
@@ -158,10 +167,11 @@ def test_every_point_is_labelled_once_however_dense_or_far(seed, monkeypatch):
 
 
 def test_the_model_answers_alike_in_blocks_of_rows(monkeypatch):
-    model, x, pos = SpectralUNet(3, 2, 0.05).eval(), torch.rand(6000, 2), torch.rand(6000, 3)
-    expected, hooked, calls = model(x, pos), deepcopy(model), []
+    model, x, pos = SpectralUNet(3, 2, 0.1), torch.rand(12_000, 2), torch.rand(12_000, 3)
+    model(x[:2000], pos[:2000])  # Gives batch norm statistics to fold.
+    expected, hooked, calls = model.eval()(x, pos), deepcopy(model), []
     hooked.stem.register_forward_hook(lambda *_: calls.append(1))
-    monkeypatch.setattr(spectral_unet, "_MANY_ROWS", 100)
+    monkeypatch.setattr(row_wise, "MANY_ROWS", 100)
     with torch.no_grad():
         assert_close(model(x, pos), expected)
         assert_close(hooked(x, pos), expected)
