@@ -7,6 +7,7 @@ nav:
   - transforms.md
   - preprocessing.md
   - your-data.md
+  - surveys.md
   - videos.md
   - your-model.md
   - files.md

@@ -25,7 +25,7 @@ from benchmarks.measure import row, table
 from pyg_spectral.inference import Predictor
 from pyg_spectral.inference.labelling import Labeller
 
-CLASSES = [1, 2, 3, 4, 5, 6]
+CLASSES, UNSCORED = [1, 2, 3, 4, 5, 6], [0, 7, 9, 18, 65, 66, 67]
 SIDE = 50  # Of a tile, in metres.
 Labels = Callable[[laspy.LasData], np.ndarray]
 
@@ -49,6 +49,11 @@ def predicted(predictor: Predictor, las: laspy.LasData) -> np.ndarray:
         return np.asarray(laspy.read(record["out"])[record["field"]])
 
 
+def _sides(model: str, trees: forest.RandomForestClassifier) -> dict[str, Labels]:
+    ours = partial(predicted, pyg_spectral.load(model))
+    return {"Ours": ours, "Forest": partial(forest.label, trees)}
+
+
 def _copy(las: laspy.LasData, rows: slice | np.ndarray = slice(None)) -> laspy.LasData:
     return laspy.LasData(deepcopy(las.header), las.points[rows].copy())
 
@@ -69,23 +74,49 @@ def _changes(tile: laspy.LasData) -> Iterator[tuple[str, laspy.LasData]]:
 
 
 def scores(model: str, data: Path, _: Sequence[int]) -> None:
-    sides: dict[str, Labels] = {
-        "Ours": partial(predicted, pyg_spectral.load(model)),
-        "Forest": partial(forest.label, _forest(data)),
-    }
+    sides = _sides(model, _forest(data))
     table("Test tiles", "Labeller", "mIoU", *(f"Class {value}" for value in CLASSES))
     for versions in zip(*map(_changes, _tiles(data / "test")), strict=True):
         truth = np.concatenate([las.classification for _, las in versions])
-        counts = np.isin(truth, CLASSES)
+        counts = truth > 0
         for side, label in sides.items():
             found = np.concatenate([label(las) for _, las in versions])
             ious = 100 * jaccard_score(truth[counts], found[counts], labels=CLASSES, average=None)
             row(versions[0][0], side, *(f"{iou:.1f}" for iou in (ious.mean(), *ious)))
 
 
+def _merged(values: np.ndarray, known: Sequence[int] = (2, 5, 6)) -> np.ndarray:
+    """Vegetation becomes 5, and any class that is not ``known`` 1. Noise and water become -1."""
+    merged = np.where(np.isin(values, (3, 4)), 5, values.astype(int))
+    merged[~np.isin(merged, known)] = 1
+    return np.where(np.isin(values, UNSCORED), -1, merged)
+
+
+def transfer(model: str, data: Path, _: Sequence[int]) -> None:
+    """Each folder in ``test`` is another survey. What it does not tell apart is merged."""
+    tiles = _tiles(data / "train")
+    trees = forest.train(tiles, [_merged(np.array(las.classification)) for las in tiles])
+    table("Survey", "Labeller", "mIoU", "Accuracy", "IoU of each class")
+    for survey in sorted((data / "test").iterdir()):
+        tiles = _tiles(survey)
+        truth = _merged(np.concatenate([las.classification for las in tiles]))
+        truth, counts, known = truth[truth >= 0], truth >= 0, np.unique(truth[truth >= 0]).tolist()
+        for side, label in _sides(model, trees).items():
+            found = _merged(np.concatenate([label(las) for las in tiles]), known)[counts]
+            ious = 100 * jaccard_score(truth, found, labels=known, average=None)
+            each = ", ".join(f"{value}: {iou:.1f}" for value, iou in zip(known, ious, strict=True))
+            row(
+                survey.name,
+                side,
+                f"{ious.mean():.1f}",
+                f"{100 * np.mean(found == truth):.1f}",
+                each,
+            )
+
+
 def write_mosaic(path: Path, tiles: list[laspy.LasData], points: int) -> None:
     """A square survey of the tiles, repeated."""
-    columns, left = round((points / np.mean(list(map(len, tiles)))) ** 0.5), points
+    columns, left = max(1, round((points / np.mean(list(map(len, tiles)))) ** 0.5)), points
     with laspy.open(path, "w", header=deepcopy(tiles[0].header)) as writer:
         for place, tile in zip(count(), cycle(tiles)):
             part = tile.points[:left].copy()
@@ -125,7 +156,7 @@ def speed(model: str, data: Path, sizes: Sequence[int]) -> None:
 
 
 def main() -> None:
-    parts = {"scores": scores, "speed": speed}
+    parts = {"scores": scores, "transfer": transfer, "speed": speed}
     parser = argparse.ArgumentParser("python -m benchmarks.lidar")
     parser.add_argument("part", choices=parts)
     parser.add_argument("model")

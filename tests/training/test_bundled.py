@@ -3,6 +3,7 @@
 import json
 import socket
 
+import laspy
 import numpy as np
 import pytest
 import torch
@@ -20,7 +21,7 @@ from pyg_spectral.training import Recipe, load_recipe
 MODELS = {"sm3d-modelnet40": "procedural:shapes", "sts-mixer-msr": "procedural:actions"}
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [*MODELS, "spectral-unet-airborne"])
 def test_a_model_is_small_and_comes_from_its_recipe(name, monkeypatch):
     monkeypatch.delattr(socket, "socket")
     assert Recipe.parse(pyg_spectral.load(name).card.recipe, name) == load_recipe(f"{name}-bundled")
@@ -45,6 +46,13 @@ def test_a_chair_is_a_chair_at_any_density_and_size(points):
     chair = next(shape for shape in shapes if shapes.classes[shape.y] == "chair")
     predictor = pyg_spectral.load("sm3d-modelnet40")
     assert predictor.classes[predictor(Data(pos=chair.pos * 450 + 2000)).argmax()] == "chair"
+
+
+def test_a_survey_of_another_country(real_data, command, tmp_path):
+    source = real_data / "lidar_other" / "amsterdam.laz"
+    (record,) = command.json("predict", "spectral-unet-airborne", source, "--out", tmp_path)
+    truth, found = (np.array(laspy.read(path).classification) for path in (source, record["out"]))
+    assert np.mean(np.where(found == 5, 1, found) == truth) > 0.95  # Its class 1 holds the trees.
 
 
 def test_raw_meshes(real_data, command):
