@@ -36,6 +36,7 @@ plugins:
             docstring_options: { warnings: false }
             extensions: [docs/docstrings.py:ToMarkdown]
 markdown_extensions:
+  - pymdownx.superfences
   - pymdownx.arithmatex: { generic: true }
 extra_javascript:
   - https://cdn.jsdelivr.net/npm/mathjax@3/es5/tex-mml-chtml.js
