@@ -2,6 +2,8 @@ VERSION := $(shell cat .python-version)
 PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 IS_RIGHT := -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(VERSION)")' 2>/dev/null
+# Installing skips byte-compiling, so let Python keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test docs benchmark gpu-check test-extensions test-install venv
 

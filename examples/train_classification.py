@@ -34,6 +34,10 @@ def main(data: str = "procedural:shapes", epochs: int = 8) -> float:
     optimizer = torch.optim.AdamW(model.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, epochs * len(loader))
 
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm1d):
+            module.momentum = 0.4  # Or a short run's statistics would keep part of their start.
+
     for epoch in range(1, epochs + 1):
         model.train()
         total = 0.0

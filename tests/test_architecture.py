@@ -9,12 +9,13 @@ import pytest
 import pyg_spectral
 
 PACKAGE = Path(pyg_spectral.__file__).parent
-SHARED = {"arguments", "notices", "origin", "progress"}
+SHARED = {"arguments", "meshes", "notices", "origin", "progress"}
 BELOW_INFERENCE = {"axes", "ops", "spectral", "nn", "models", "transforms", "tasks", "io"}
 BELOW_TRAINING = BELOW_INFERENCE | {"datasets", "inference"}
 MAY_IMPORT = {
     "arguments": set(),
     "axes": set(),
+    "meshes": set(),
     "notices": set(),
     "origin": set(),
     "progress": set(),

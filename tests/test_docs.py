@@ -67,6 +67,7 @@ def run_shell_line(words):
         assert cli.main([*words[1:], *shorter]) == 0, words
 
 
+@pytest.mark.filterwarnings("ignore:.* of 68 rooms")  # The stand-in for S3DIS has two.
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_page_runs(page, tmp_path, monkeypatch):
     blocks = re.findall(r"^```(python|toml|console|bash)\n(.*?)^```", page.read_text(), re.S | re.M)

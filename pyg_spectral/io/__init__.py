@@ -8,7 +8,7 @@ from pyg_spectral.io.paths import SUFFIXES, cache_root, is_point_file, natural_k
 from pyg_spectral.io.pickles import load_restricted_pickle
 from pyg_spectral.io.reader import read, source_files
 from pyg_spectral.io.writer import check_label_output, label_field, write_labels
-from pyg_spectral.ops.surface import sample_mesh
+from pyg_spectral.meshes import sample_mesh
 
 __all__ = [
     "SUFFIXES",

@@ -7,8 +7,8 @@ import torch
 from torch_geometric.data import Data
 
 from pyg_spectral.arguments import check_counts
+from pyg_spectral.meshes import sample_mesh
 from pyg_spectral.ops.order import canonical_frames
-from pyg_spectral.ops.surface import sample_mesh
 from pyg_spectral.transforms.attributes import keep_points
 from pyg_spectral.transforms.augmentation import check_between
 from pyg_spectral.transforms.base import PointTransform

@@ -59,7 +59,7 @@ def test_probes_leave_no_trace_even_after_an_error(clouds):
     model.lin.eval()
     model.lin.bias.grad = torch.ones(3)
     analysis.point_maps(model, clouds[:1])
-    with pytest.raises(ValueError, match="takes 'edge_index'"):
+    with pytest.raises(ValueError, match="lack its 'edge_index'"):
         analysis.probe(model, Data(pos=clouds[0].pos))
     assert [module.training for module in model.children()] == [True, True, True, False]
     assert not any(module._forward_hooks for module in model.modules())
