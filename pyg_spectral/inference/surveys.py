@@ -61,7 +61,9 @@ def _core_results(
 
 def _answer(predictor: Predictor, views: Iterator[Data]) -> tuple[Tensor, Tensor, Tensor]:
     """A block's own points: their rows, their likeliest classes, and those probabilities."""
-    found = list(outputs(predictor.model, predictor.task, (View(0, v, v) for v in views)))
+    # oneDNN would keep code for each block's own shapes, and memory would grow with the file.
+    with torch.backends.mkldnn.flags(False, None, None, None):
+        found = list(outputs(predictor.model, predictor.task, (View(0, v, v) for v in views)))
     block = found[0][0].data
     own = block.view_weight.nonzero()[:, 0]
     logits = reduce(torch.add, (output.index_select(0, own) for _, output in found)) / len(found)
