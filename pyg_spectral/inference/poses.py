@@ -3,6 +3,7 @@
 from copy import copy
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
@@ -10,7 +11,7 @@ from pyg_spectral.inference.pipeline import Pipeline
 from pyg_spectral.transforms import AlignSides
 from pyg_spectral.transforms.geometry import about, turn
 
-# Another pose must be this much surer than the first.
+# Where the caller has named the axis, another pose must be this much surer than the first.
 _MARGIN = 0.05
 _SLABS, _SQUARER = 24, 1.25
 
@@ -37,7 +38,9 @@ def poses(pipeline: Pipeline, data: Data, up: str | None) -> list[Data]:
     return found
 
 
-def likeliest(results: list[Tensor]) -> Tensor:
-    first, *others = results
-    best = max(others, key=lambda result: float(result.max()), default=None)
-    return best if best is not None and best.max() > first.max() + _MARGIN else first
+def likeliest(results: list[Tensor], up: str | None) -> Tensor:
+    if len(results) == 1:
+        return results[0]
+    sureness = torch.stack(results).amax(dim=1)
+    sureness[0] += _MARGIN if up else 0
+    return results[int(sureness.argmax())]

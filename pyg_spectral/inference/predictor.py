@@ -213,7 +213,7 @@ class Predictor:
             for whole, pairs in groupby(of_sample, lambda pair: pair[0].whole):
                 merged = ((self._numbered(view.data), output) for view, output in pairs)
                 results.append(self.task.merge(whole, merged, votes > 0))
-            yield torch.stack(results).mean(dim=0) if is_split else likeliest(results)
+            yield torch.stack(results).mean(dim=0) if is_split else likeliest(results, up)
 
     def _numbered(self, view: Data) -> Data:
         """A sample that was not cut is its own view, whatever ids and weights it brings."""

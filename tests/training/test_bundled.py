@@ -55,11 +55,12 @@ def test_a_survey_of_another_country(real_data, command, tmp_path):
     assert np.mean(np.where(found == 5, 1, found) == truth) > 0.95  # Its class 1 holds the trees.
 
 
-def test_raw_meshes(real_data, command):
+@pytest.mark.parametrize(("options", "least"), [(["--up", "z"], 0.85), ([], 0.8)])
+def test_raw_meshes(options, least, real_data, command):
     meshes = sorted((real_data / "modelnet10_meshes").glob("*/*/*.off"))
-    records = command.json("predict", "sm3d-modelnet40", *meshes, "--up", "z")
+    records = command.json("predict", "sm3d-modelnet40", *meshes, *options)
     right = [found["label"] == mesh.parts[-3] for found, mesh in zip(records, meshes, strict=True)]
-    assert len(right) == 60 and np.mean(right) >= 0.85
+    assert len(right) == 60 and np.mean(right) >= least
 
 
 @pytest.mark.parametrize(
