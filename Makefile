@@ -5,7 +5,7 @@ IS_RIGHT := -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(VERSIO
 # Installing skips byte-compiling, so let Python keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test docs benchmark gpu-check test-extensions test-install venv
+.PHONY: demo test pytest lint docs benchmark gpu-check test-extensions test-install venv
 
 # An environment of another Python, or one that has moved, is made again.
 venv:
@@ -23,12 +23,17 @@ venv:
 demo: .venv/with-all
 	$(BIN)/python examples/demo.py
 
+test: .venv/with-dev
+	@$(MAKE) --no-print-directory -j2 pytest lint docs
+
 # One thread each lets two test processes share two cores. Threaded tests ask for their own.
-test: .venv/with-dev docs
+pytest: .venv/with-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -q
+
+lint: .venv/with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -q
 
 docs: .venv/with-dev
 	$(BIN)/mkdocs build --strict

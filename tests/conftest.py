@@ -1,8 +1,12 @@
+import multiprocessing
 import os
 from pathlib import Path
 
 import pytest
 import torch
+
+# Workers and `fresh.run` then start in a moment, not in several seconds.
+multiprocessing.set_forkserver_preload(["torch_geometric", "torch._dynamo"])
 
 
 def pytest_addoption(parser):

@@ -1,9 +1,8 @@
 import ast
 import re
-import subprocess
-import sys
 from pathlib import Path
 
+import fresh
 import pytest
 
 import pyg_spectral
@@ -59,23 +58,21 @@ def test_imports_point_one_way(path):
 
 def test_layers_and_transforms_load_nothing_for_files_training_or_plots():
     code = "import sys, pyg_spectral.models, pyg_spectral.transforms; print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    )
+    loaded, _ = fresh.run(code)
     extras = {"accelerate", "laspy", "matplotlib", "pydantic", "safetensors", "sklearn", "trimesh"}
     extras |= {f"pyg_spectral.{part}" for part in ("io", "datasets", "training", "analysis")}
-    assert not extras & set(loaded.stdout.split())
+    assert not extras & set(loaded.split())
 
 
 def test_predicting_loads_nothing_for_training(tmp_path):
     (tmp_path / "a.off").write_text("OFF\n3 1 0\n0 0 0\n1 0 0\n0 1 1\n3 0 1 2\n")
     code = "import sys; from pyg_spectral.cli import main; main(sys.argv[1:]); print(*sys.modules)"
     words = "predict", "sm3d-modelnet40", tmp_path / "a.off"
-    done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
+    out, err = fresh.run(code, *words)
     extras = {"accelerate", "h5py", "laspy", "matplotlib", "sklearn", "tensorboard"}
     extras |= {f"pyg_spectral.{part}" for part in ("datasets", "training", "analysis")}
-    assert "a.off: " in done.stdout and not extras & set(done.stdout.split())
-    assert "arning" not in done.stderr
+    assert "a.off: " in out and not extras & set(out.split())
+    assert "arning" not in err
 
 
 def test_only_tasks_know_their_names():

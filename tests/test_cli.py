@@ -5,6 +5,7 @@ import subprocess
 import sys
 import warnings
 
+import fresh
 import layouts
 import numpy as np
 import pytest
@@ -47,7 +48,7 @@ for words in "train a --out b", "eval a", "predict a b", "spectrum a --out b.png
     assert main(words.split()) == 1
 assert main(["info"]) == 0
 """
-    lines = python(code).stderr.splitlines()
+    lines = fresh.run(code)[1].splitlines()
     assert len(lines) == 5 and all("pip install 'pyg-spectral[all]'" in line for line in lines)
 
 

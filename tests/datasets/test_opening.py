@@ -1,6 +1,4 @@
-import subprocess
-import sys
-
+import fresh
 import layouts
 import pytest
 
@@ -80,7 +78,7 @@ def test_hdf5_is_loaded_only_when_needed(tmp_path):
         "import sys; from pyg_spectral.datasets import open_dataset; "
         "open_dataset(sys.argv[1]); assert 'h5py' not in sys.modules"
     )
-    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
+    fresh.run(code, tmp_path)
 
 
 def test_a_name_picks_its_set_from_a_data_root(tmp_path):

@@ -1,9 +1,9 @@
 import io
 import pickle
 import struct
-import subprocess
 import sys
 
+import fresh
 import laspy
 import numpy as np
 import pytest
@@ -211,7 +211,7 @@ def test_a_mesh_needs_no_further_library(tmp_path):
         "import sys, torch_geometric; before = set(sys.modules); from pyg_spectral.io import read;"
         f"[read(name) for name in {names}]; print(*set(sys.modules) - before)"
     )
-    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
+    loaded = fresh.run(code, cwd=tmp_path)[0].split()
     assert {name.split(".")[0] for name in loaded} - sys.stdlib_module_names == {"pyg_spectral"}
     assert "pyg_spectral.ops" not in loaded
 

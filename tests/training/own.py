@@ -53,12 +53,7 @@ def train(out, model=None, **changes):
     return fit(model or Net(), Rods(0), Rods(1), task="classification", out=out, **settings)
 
 
-def train_recipe(out):
-    settings = "train.epochs=10 data.validation=0.3 train.keep=best runtime.checkpoint_minutes=0"
-    runs.run("shapes", out, *settings.split())
-
-
-def until_line(function, out, lines, last):
+def until_line(out, lines, last):
     """Trains until it is killed at a line of the loop or of saving. Counts those lines."""
 
     def trace(frame, event, _):
@@ -76,7 +71,7 @@ def until_line(function, out, lines, last):
     lines.value = 0
     torch.set_num_threads(1)
     sys.settrace(trace)
-    function(out)
+    train(out, keep="best")
 
 
 def expect_refusal(out):

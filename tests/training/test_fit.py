@@ -2,10 +2,10 @@
 
 import json
 import random
-import subprocess
 import sys
 from pathlib import Path
 
+import fresh
 import laspy
 import numpy as np
 import pytest
@@ -237,9 +237,9 @@ def test_a_registered_model_goes_from_a_recipe_to_labelled_files(command, tmp_pa
     runs.scans(Path("scans"))
     command("train", "own.toml", "--data", "scans", "--out", "run", "--import", "heights.py")
     runs.write_laz(Path("survey.laz"), 7)
-    predict = [sys.executable, "-m", "pyg_spectral", "predict", "run", "survey.laz", "--out", "out"]
-    options = {"capture_output": True, "text": True, "env": own.ENVIRONMENT}
-    assert "--import FILE" in subprocess.run(predict, **options).stderr
-    done = subprocess.run([*predict, "--import", "heights.py"], check=True, **options)
-    assert "out/survey.laz, field classification" in done.stdout
+    main = "from pyg_spectral.cli import main; main()"
+    predict = "predict", "run", "survey.laz", "--out", "out"
+    assert "--import FILE" in fresh.run(main, *predict)[1]
+    printed, _ = fresh.run(main, *predict, "--import", "heights.py")
+    assert "out/survey.laz, field classification" in printed
     assert np.mean(laspy.read("out/survey.laz").classification == runs.tile(7)[1]) > 0.8

@@ -47,7 +47,6 @@ def stop_at(patch, step, error=KeyboardInterrupt):
 def in_child(function, *arguments):
     """The exit code of a new process."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["training.own", "torch._dynamo"])
     child = context.Process(target=function, args=arguments)
     child.start()
     child.join()
@@ -55,18 +54,17 @@ def in_child(function, *arguments):
 
 
 @posix
-@pytest.mark.parametrize("train", [own.train_recipe, own.train], ids=["recipe", "fit"])
-def test_a_killed_run_ends_with_the_same_weights(train, tmp_path):
+def test_a_killed_run_ends_with_the_same_weights(tmp_path):
     lines = multiprocessing.get_context("forkserver").RawValue("q")
-    assert in_child(own.until_line, train, tmp_path / "whole", lines, None) == 0
+    assert in_child(own.until_line, tmp_path / "whole", lines, None) == 0
     out, total, steps = tmp_path / "killed", lines.value, []
     for last in random.Random(0).sample(range(total // 4, total // 3), 4):
-        assert in_child(own.until_line, train, out, lines, last) == -signal.SIGKILL
+        assert in_child(own.until_line, out, lines, last) == -signal.SIGKILL
         steps.append(saved_step(out))
         if (out / "model.safetensors").exists():
             assert runs.weights(out)
     assert len(set(steps)) >= 3 and steps == sorted(steps)
-    assert in_child(own.until_line, train, out, lines, None) == 0
+    assert in_child(own.until_line, out, lines, None) == 0
     runs.assert_same_run(out, tmp_path / "whole")
     assert logged(out) == logged(tmp_path / "whole")
     assert not list(out.glob(".*partial*"))

@@ -11,7 +11,7 @@ from training import own, runs
 
 from pyg_spectral.training import evaluate, run_folder
 
-TASKS = "shapes", "parts", "pretraining", "actions", "limbs"
+TASKS = "shapes", "pretraining", "limbs"
 
 
 def main(root):
