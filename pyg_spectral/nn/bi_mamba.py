@@ -11,7 +11,7 @@ from torch_geometric.nn.inits import reset
 from pyg_spectral.nn.layer import Layer, is_plain, lazy_widths
 from pyg_spectral.nn.linear import Linear
 from pyg_spectral.nn.sequence_conv import convolve
-from pyg_spectral.ops.dispatch import for_kernels, has_kernel, precise
+from pyg_spectral.ops.dispatch import for_kernels, has_kernel, precise, readable
 from pyg_spectral.ops.linear import linear
 from pyg_spectral.ops.scan import selective_scan
 
@@ -46,7 +46,7 @@ class SelectiveSSM(nn.Module):
 
     def forward(self, x: Tensor, gate: Tensor) -> Tensor:
         u = convolve(self.conv, x, self.padding, silu=True).flatten(2)
-        # Products this narrow gain less from bfloat16 than the casts around them cost.
+        # Where the kernels take float32, products this narrow do not repay casts around them.
         widened = has_kernel(u) and u.dtype == self.skip.dtype
         with torch.autocast("cpu", enabled=False) if widened else nullcontext():
             step, B, C = self.lin_select(u).split(self.sizes, dim=2)
@@ -103,7 +103,7 @@ class BiMamba(Layer):
         if tokens.dim() != 3:
             raise ValueError(f"Expected tokens [batch, length, channels], got {list(tokens.shape)}")
         self.settle_widths(channels=tokens.size(2))
-        x, z = for_kernels(self.lin_x(tokens)), for_kernels(self.lin_z(tokens))
+        x, z = (for_kernels(lin(tokens), readable) for lin in (self.lin_x, self.lin_z))
         if refine is not None:
             x = refine(x)
         return self.lin_out(self.ssm_x(x, z) + self.ssm_z(z, x))

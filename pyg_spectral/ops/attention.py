@@ -5,15 +5,9 @@ from torch import Tensor
 
 from pyg_spectral.ops.batching import Padding, counts_to_ptr
 from pyg_spectral.ops.cpu import attention as cpu
-from pyg_spectral.ops.dispatch import has_kernel, precise, register_differentiable
+from pyg_spectral.ops.dispatch import has_kernel, readable, register_differentiable, working_dtype
 
-
-def _shapes(qkv: Tensor, shift: Tensor, ptr: Tensor) -> list[Tensor]:
-    points, _, heads, width = qkv.shape
-    return [*(qkv.new_empty(points, heads, width) for _ in range(2)), qkv.new_empty(heads, points)]
-
-
-_attend = register_differentiable("attention", cpu.attend, cpu.attend_backward, _shapes, 2)
+_attend = register_differentiable("attention", cpu.attend, cpu.attend_backward, cpu.outputs, 2)
 
 
 def displacement_attention(qkv: Tensor, shift: Tensor, clouds: Padding) -> Tensor:
@@ -22,8 +16,8 @@ def displacement_attention(qkv: Tensor, shift: Tensor, clouds: Padding) -> Tenso
     The weights sum to one, so the query's own shift can be taken off afterwards.
     """
     if has_kernel(qkv):
-        qkv = precise(qkv)
-        return _attend(qkv, shift.to(qkv.dtype), counts_to_ptr(clouds.sizes))
+        shift, ptr = shift.to(working_dtype(qkv)), counts_to_ptr(clouds.sizes)
+        return _attend(readable(qkv), shift, ptr).to(qkv.dtype)
     (query, key, value), shift, mask = qkv.unbind(1), shift[:, None], clouds.mask()
     query, key, value = (clouds.pad(x).transpose(1, 2) for x in (query, key, value + shift))
     out = F.scaled_dot_product_attention(

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from pyg_spectral.ops.cpu import conv as cpu
-from pyg_spectral.ops.dispatch import precise, register_differentiable
+from pyg_spectral.ops.dispatch import readable, register_differentiable, working_dtype
 
 _conv = register_differentiable(
     "token_conv", cpu.conv, cpu.conv_backward, lambda x, *rest: [x.new_empty(x.shape)], 3
@@ -20,7 +20,7 @@ def token_conv(x: Tensor, weight: Tensor, bias: Any, silu: bool = False) -> Tens
     """
     channels, size, taps = weight.shape
     groups = channels // size
-    planar = precise(x).unflatten(2, (groups, size)).mT.contiguous()
-    weight = weight.to(planar.dtype).view(groups, size, size, taps).permute(3, 1, 2, 0)
-    bias = bias.to(planar.dtype).view(groups, size).T
+    planar = readable(x).unflatten(2, (groups, size)).mT.contiguous()
+    weight = weight.to(working_dtype(x)).view(groups, size, size, taps).permute(3, 1, 2, 0)
+    bias = bias.to(weight.dtype).view(groups, size).T
     return _conv(planar, weight, bias, silu).mT.to(x.dtype)

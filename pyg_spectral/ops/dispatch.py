@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pyg_spectral.ops.capture import transforming
+from pyg_spectral.ops.cpu.processor import FAST_BFLOAT16
 
 registered: set[str] = set()
 
@@ -53,14 +54,24 @@ def has_kernel(tensor: Tensor) -> bool:
     )
 
 
+def working_dtype(tensor: Tensor) -> torch.dtype:
+    """What kernels compute in for this input."""
+    return torch.float64 if tensor.dtype == torch.float64 else torch.float32
+
+
 def precise(tensor: Tensor) -> Tensor:
     """The tensor in float32 or better."""
     return tensor if tensor.dtype == torch.float64 else tensor.float()
 
 
-def for_kernels(tensor: Tensor) -> Tensor:
-    """Under autocast, widens a tensor once for all the CPU kernels that will read it."""
-    return precise(tensor) if has_kernel(tensor) and torch.is_autocast_enabled("cpu") else tensor
+def readable(tensor: Tensor) -> Tensor:
+    """The tensor for a CPU kernel that also reads bfloat16, where the processor does so well."""
+    return tensor if FAST_BFLOAT16 and tensor.dtype == torch.bfloat16 else precise(tensor)
+
+
+def for_kernels(tensor: Tensor, convert: Callable[[Tensor], Tensor] = precise) -> Tensor:
+    """Under autocast, converts a tensor once for all the CPU kernels that will read it."""
+    return convert(tensor) if has_kernel(tensor) and torch.is_autocast_enabled("cpu") else tensor
 
 
 def register(name: str, kernel: Callable, fake: Callable) -> Any:

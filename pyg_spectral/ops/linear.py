@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from llvmlite.binding import get_host_cpu_name
 from torch import Tensor
 
+from pyg_spectral.ops.cpu.processor import IS_ZEN
 from pyg_spectral.ops.dispatch import has_kernel
 
 _ONEDNN_IS_FASTER = (
-    get_host_cpu_name().startswith("znver")
+    IS_ZEN
     and torch.backends.cpu.get_cpu_capability() == "AVX512"
     and torch.backends.mkldnn.is_available()
 )

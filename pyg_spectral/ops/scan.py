@@ -13,7 +13,7 @@ from torch_geometric.typing import OptTensor
 from pyg_spectral.ops.backends import choose_scan, gpu_module, register_triton
 from pyg_spectral.ops.capture import refuse_tracing, transforming
 from pyg_spectral.ops.cpu import scan as cpu
-from pyg_spectral.ops.dispatch import precise, register_differentiable
+from pyg_spectral.ops.dispatch import precise, readable, register_differentiable, working_dtype
 
 _REFERENCE_CHUNK = 16
 
@@ -189,12 +189,15 @@ def _outputs(
     backend = "reference" if A.is_complex() else backend
     if backend == "mamba-ssm":
         return gpu_module("mamba").scan(u, delta, A, B, C, D, z, delta_bias, delta_softplus)
-    groups, dtype = B.size(1), torch.float64 if u.dtype == torch.float64 else torch.float32
+    groups, dtype = B.size(1), working_dtype(u)
+    alike = backend == "numba" and all(x is None or x.dtype == u.dtype for x in (delta, z))
 
     def sequence(x: OptTensor) -> Tensor:
         if x is None:
-            return u.new_empty(0, 0, 0, 0, dtype=dtype)
-        if backend != "triton" or x.dtype not in (torch.float16, torch.bfloat16):
+            return readable(u.new_empty(0, 0, 0, 0, dtype=u.dtype if alike else dtype))
+        if alike:
+            x = readable(x)
+        elif backend != "triton" or x.dtype not in (torch.float16, torch.bfloat16):
             x = x.to(dtype)  # Triton widens half precision as it loads.
         return x.transpose(1, 2).contiguous().view(batch, length, groups, channels // groups)
 

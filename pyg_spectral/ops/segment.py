@@ -9,7 +9,14 @@ from torch import Tensor
 from pyg_spectral.ops.batching import ptr_to_batch
 from pyg_spectral.ops.capture import transforming
 from pyg_spectral.ops.cpu import segment as cpu
-from pyg_spectral.ops.dispatch import has_kernel, precise, register, register_differentiable
+from pyg_spectral.ops.dispatch import (
+    has_kernel,
+    precise,
+    readable,
+    register,
+    register_differentiable,
+    working_dtype,
+)
 from pyg_spectral.ops.memory import is_large
 
 _argmax = register(
@@ -20,7 +27,7 @@ _linear_max = register_differentiable(
     cpu.linear_max,
     cpu.linear_max_backward,
     lambda x, weight, ptr, input_grad: [
-        x.new_empty(ptr.numel() - 1, weight.size(0)) for _ in range(2)
+        weight.new_empty(ptr.numel() - 1, weight.size(0)) for _ in range(2)
     ],
     differentiable=2,
 )
@@ -59,8 +66,10 @@ def linear_max(x: Tensor, weight: Tensor, ptr: Tensor) -> Tensor:
     """``segment_max(x @ weight.T)``. The kernel keeps only the winners for the gradient."""
     if not has_kernel(x):
         return segment_max(F.linear(x, weight), ptr)
-    values = precise(x)
-    return _linear_max(values, weight.to(values.dtype), ptr, x.requires_grad).to(x.dtype)
+    values = precise(x) if x.size(1) % 2 else readable(x)  # bfloat16 is multiplied in pairs.
+    out = _linear_max(values, weight.to(working_dtype(x)), ptr, x.requires_grad)
+    narrowed = torch.is_autocast_enabled("cpu") and x.dtype != torch.float64
+    return out.to(torch.get_autocast_dtype("cpu") if narrowed else x.dtype)
 
 
 class _AddToRuns(torch.autograd.Function):

@@ -90,10 +90,10 @@ def test_components_are_scipys(count):
     assert components(Neighborhoods.of_edges(edges, 300)).tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize("features", ["+avx2", "+avx512f"])
-def test_products_in_the_tiles_of_each_processor(features, monkeypatch):
+@pytest.mark.parametrize("wide", [False, True])
+def test_products_in_the_tiles_of_each_processor(wide, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(numba.config, "CPU_FEATURES", features)
+        patch.setattr("pyg_spectral.ops.cpu.processor.WIDE_REGISTERS", wide)
         spec = find_spec("pyg_spectral.ops.cpu.matmul")
         spec.loader.exec_module(matmul := module_from_spec(spec))
     multiply = matmul.multiply

@@ -1,29 +1,45 @@
-"""Products of small matrices inside a kernel, with a tile of the result held in registers."""
+"""Products of small matrices inside a kernel, with a tile of the result held in registers.
 
+A bfloat16 product takes two steps along the inner axis at once, so each factor must hold those
+steps side by side. A left factor's rows do. Other factors are *paired*: each ``int32`` holds a
+column's values from two rows. In wider precisions, a factor is the matrix itself.
+"""
+
+from functools import partial
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, types
+import numpy as np
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 from numpy import ndarray
 
-from pyg_spectral.ops.cpu.runtime import helper
-from pyg_spectral.ops.cpu.simd import LANES, emit_fma, emit_splat
-
-_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]  # Set where Numba is restricted.
-_WIDE_REGISTERS = "+avx512f" in (
-    binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
+from pyg_spectral.ops.cpu.processor import WIDE_REGISTERS
+from pyg_spectral.ops.cpu.runtime import helper, matrix
+from pyg_spectral.ops.cpu.simd import (
+    BFLOAT16,
+    LANES,
+    emit_fma,
+    emit_paired_fma,
+    emit_splat,
+    full,
+    load_whole,
+    paired,
+    store_whole,
 )
+
+_PAIRS = types.int32
+_by_type = partial(overload, strict=False, jit_options={"forceinline": True})
 # A tile's sums fill most of the registers: 16 of AVX-512's 32, and 12 of AVX2's 16.
-_ROWS, _VECTORS = (8, 2) if _WIDE_REGISTERS else (6, 1)
+_ROWS, _VECTORS = (8, 2) if WIDE_REGISTERS else (6, 1)
 _FEW_ROWS = 4
 
 
 def _tile(height: int, vectors: int, whole: bool) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         # Float64 takes twice the registers, so narrow ones hold the sums of half a tile at a time.
-        lanes = LANES if _WIDE_REGISTERS else LANES * 32 // signature.args[0].dtype.bitwidth
+        lanes = LANES if WIDE_REGISTERS else LANES * 32 // signature.args[0].dtype.bitwidth
         for offset in range(0, LANES, lanes):
             emit_part(context, builder, signature.args[:3], args, offset, lanes)
 
@@ -56,12 +72,18 @@ def _tile(height: int, vectors: int, whole: bool) -> Any:
         with builder.if_then(add):
             for total, row, v in slots:
                 builder.store(builder.load(vector_at(0, row, v), align=4), total)
+        in_pairs = kinds[2].dtype == _PAIRS
+        fma = emit_paired_fma if in_pairs else emit_fma
+        if in_pairs:
+            inner = builder.lshr(builder.add(inner, inner.type(1)), inner.type(1))
         with cgutils.for_range(builder, inner) as loop:
             right = [builder.load(vector_at(2, loop.index, v), align=4) for v in range(vectors)]
+            step = builder.mul(loop.index, inner.type(2 if kinds[1].dtype == BFLOAT16 else 1))
             for row, totals in zip(rows, sums, strict=True):
-                left = emit_splat(builder, builder.load(at(1, row, loop.index)), lanes)
+                address = builder.bitcast(at(1, row, step), vector.element.as_pointer())
+                left = emit_splat(builder, builder.load(address, align=2), lanes)
                 for total, factor in zip(totals, right, strict=True):
-                    builder.store(emit_fma(builder, left, factor, builder.load(total)), total)
+                    builder.store(fma(builder, left, factor, builder.load(total)), total)
         for total, row, v in slots:
             builder.store(builder.load(total), vector_at(0, row, v), align=4)
 
@@ -83,6 +105,7 @@ def multiply(out: ndarray, a: ndarray, b: ndarray, rows: int, inner: int, add: b
     """Sets ``out[:rows]`` to ``a[:rows, :inner] @ b[:inner]``, or adds that to it.
 
     ``a`` may be a transposed view. The rows of ``b`` and ``out`` are whole vectors.
+    A bfloat16 ``a`` is read up to an even column.
     """
     width, step = b.shape[1], _VECTORS * LANES
     tall = rows // _ROWS * _ROWS
@@ -96,3 +119,62 @@ def multiply(out: ndarray, a: ndarray, b: ndarray, rows: int, inner: int, add: b
     if step > LANES and width % step:
         for row in range(0, rows, _ROWS):
             _narrow_tile(out, a, b, row, width - LANES, rows, inner, add)
+
+
+def left_factor(values: ndarray, like: ndarray) -> Any:
+    """Room for the matrix as a left factor in the precision of ``like``; see :func:`fill`."""
+
+
+def paired_factor(values: ndarray, like: ndarray) -> Any:
+    """Room for the matrix as a right factor, or as a left one that is used transposed."""
+
+
+def store_two(factor: ndarray, row: int, column: int, first: Any, second: Any) -> None:
+    """Writes a vector to an even row of the factor's matrix, and one to the next row."""
+
+
+def from_row(factor: ndarray, row: int) -> Any:
+    """The factor from an even row of its matrix on."""
+
+
+@_by_type(left_factor)
+def _left_factor(values: Any, like: Any) -> Any:
+    if like.dtype == BFLOAT16:
+        return lambda values, like: matrix(like, len(values) + 1, values.shape[1])
+    return lambda values, like: values
+
+
+@_by_type(paired_factor)
+def _paired_factor(values: Any, like: Any) -> Any:
+    if like.dtype == BFLOAT16:
+        return lambda values, like: matrix(values, (len(values) + 1) // 2, values.shape[1]).view(
+            np.int32
+        )
+    return lambda values, like: values
+
+
+@_by_type(store_two)
+def _store_two(factor: Any, row: Any, column: Any, first: Any, second: Any) -> Any:
+    def together(factor: Any, row: Any, column: Any, first: Any, second: Any) -> None:
+        store_whole(factor, (row >> 1, column), paired(first, second))
+
+    def apart(factor: Any, row: Any, column: Any, first: Any, second: Any) -> None:
+        store_whole(factor, (row, column), first)
+        store_whole(factor, (row + 1, column), second)
+
+    return together if factor.dtype == _PAIRS else apart
+
+
+@_by_type(from_row)
+def _from_row(factor: Any, row: Any) -> Any:
+    depth = 2 if factor.dtype == _PAIRS else 1
+    return lambda factor, row: factor[row // depth :]
+
+
+@helper
+def fill(factor: ndarray, values: ndarray, rows: int) -> None:
+    """Brings the first rows of a matrix into its factor, with zeros up to an even number."""
+    for row in range(0, rows if factor.ctypes.data != values.ctypes.data else 0, 2):
+        for c in range(0, values.shape[1], LANES):
+            second = load_whole(values, (row + 1, c)) if row + 1 < rows else full(values, 0)
+            store_two(factor, row, c, load_whole(values, (row, c)), second)

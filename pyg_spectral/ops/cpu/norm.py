@@ -6,6 +6,7 @@ from torch import Tensor
 
 from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, blocks
 from pyg_spectral.ops.cpu.simd import LANES, full, load, maximum, store, where
+from pyg_spectral.ops.dispatch import working_dtype
 from pyg_spectral.ops.memory import contiguous, empty
 
 _ROWS_PER_TASK = 512
@@ -48,7 +49,7 @@ def _backward(
         for c in range(0, x.shape[1], LANES):
             centred = load(x, (row, c)) - load(mean, (c,))
             active = centred * load(gain, (c,)) + load(bias, (c,)) > 0
-            upstream = where(active, load(grad, (row, c)), full(x, 0))
+            upstream = where(active, load(grad, (row, c)), full(mean, 0))
             if len(grad_x):
                 upstream -= load(sums, (0, 0, c)) + centred * load(sums, (0, 1, c))
                 store(grad_x, (row, c), upstream * load(gain, (c,)))
@@ -57,9 +58,13 @@ def _backward(
                 accumulate(sums, (task, 1, c), upstream * centred)
 
 
+def _sums(x: Tensor) -> Tensor:
+    return x.new_zeros(blocks(len(x), _ROWS_PER_TASK), 2, x.size(1), dtype=working_dtype(x))
+
+
 def moments(x: Tensor) -> Tensor:
     """The channels' means and variances."""
-    sums = x.new_zeros(blocks(len(x), _ROWS_PER_TASK), 2, x.size(1))
+    sums = _sums(x)
     _moments(len(sums), x.numel() // 4, x, sums)
     counts = (len(x) - torch.arange(0, len(x), _ROWS_PER_TASK)).clamp(max=_ROWS_PER_TASK)[:, None]
     offsets = sums[:, 0] / counts
@@ -88,7 +93,7 @@ def normalize_backward(
     inverse_std: Tensor,
     training: bool,
 ) -> list[Tensor]:
-    sums, grad_x = x.new_zeros(blocks(len(x), _ROWS_PER_TASK), 2, x.size(1)), empty(x, *x.shape)
+    sums, grad_x = _sums(x), empty(x, *x.shape)
     shared = len(sums), x.numel() // 4, contiguous(grad), x, mean, weight * inverse_std, bias
     _backward(*shared, sums, grad_x[:0])
     grad_bias, moment = sums[:, 0].sum(dim=0), sums[:, 1].sum(dim=0)

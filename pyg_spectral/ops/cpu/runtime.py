@@ -111,6 +111,11 @@ def _run_tasks(count: int, args: tuple) -> None:
         _task(np.int64(index), *args)  # type: ignore[name-defined]  # noqa: F821
 
 
+def _as_array(tensor: Tensor) -> np.ndarray:
+    tensor = contiguous(tensor.detach())
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
 class Kernel:
     """A function ``task(index, *arrays)`` whose calls for different indices are independent.
 
@@ -144,7 +149,7 @@ class Kernel:
         return self._build(parallel=True)
 
     def __call__(self, count: int, work: int, *args: Any) -> None:
-        arrays = tuple(contiguous(a.detach()).numpy() if isinstance(a, Tensor) else a for a in args)
+        arrays = tuple(_as_array(a) if isinstance(a, Tensor) else a for a in args)
         threads = torch.get_num_threads()
         worthwhile = threads > 1 and count > 1 and work >= _PARALLEL_WORK
         if not (worthwhile and _threads_are_safe and _threads_in_use.acquire(blocking=False)):

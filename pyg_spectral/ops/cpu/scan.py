@@ -1,4 +1,7 @@
-"""The selective scan, with channels in the vector lanes and the state in the nearest cache."""
+"""The selective scan, with channels in the vector lanes and the state in the nearest cache.
+
+The state has the precision of ``A``. The sequences ``u``, ``delta`` and ``z`` may be bfloat16.
+"""
 
 from typing import Any
 
@@ -54,7 +57,7 @@ def _forward(
 ) -> None:
     b, g, _, first, last = _locate(task, u)
     size = A.shape[1]
-    state, rates = scratch(u, _SPAN // LANES * size), scratch(u, _SPAN // LANES * size)
+    state, rates = scratch(A, _SPAN // LANES * size), scratch(A, _SPAN // LANES * size)
     for c in range(first, last, LANES):
         for n in range(size):
             store_whole(rates, ((c - first) // LANES * size + n, 0), load(A, (g, n, c)) * LOG2_E)
@@ -64,7 +67,7 @@ def _forward(
             step = _step_size(load(delta, at) + load(bias, (g, c)), use_softplus)
             drive, y = step * load(u, at), load(D, (g, c)) * load(u, at)
             for n in range(size):
-                decay = exp2(step * load_whole(rates, (base + n, 0)))
+                decay = exp2(step * load_whole(rates, (base + n, 0)), delta)
                 h = decay * load_whole(state, (base + n, 0)) + drive * B[b, t, g, n]
                 store_whole(state, (base + n, 0), h)
                 y += h * C[b, t, g, n]
@@ -96,33 +99,34 @@ def _backward(
     """Replays 16 channels forward, keeping their states, then walks back through them."""
     b, g, span, first, last = _locate(task, u)
     length, size = u.shape[1], A.shape[1]
-    states, decays = scratch(u, (length + 1) * size), scratch(u, length * size)
-    sum_B, sum_C = scratch(u, length * size), scratch(u, length * size)
+    states, decays = scratch(A, (length + 1) * size), scratch(A, length * size)
+    sum_B, sum_C = scratch(A, length * size), scratch(A, length * size)
     steps, grad_y, inputs, slopes = (
-        scratch(u, length),
-        scratch(u, length),
-        scratch(u, length),
-        scratch(u, length),
+        scratch(A, length),
+        scratch(A, length),
+        scratch(A, length),
+        scratch(A, length),
     )
-    rates, carry, sum_A = scratch(u, size), scratch(u, size), scratch(u, size)
+    gate_slopes = scratch(A, length)
+    rates, carry, sum_A = scratch(A, size), scratch(A, size), scratch(A, size)
     for c in range(first, last, LANES):
         skip = load(D, (g, c))
         for n in range(size):
             store_whole(rates, (n, 0), load(A, (g, n, c)))
-            store_whole(carry, (n, 0), full(u, 0))
-            store_whole(sum_A, (n, 0), full(u, 0))
+            store_whole(carry, (n, 0), full(A, 0))
+            store_whole(sum_A, (n, 0), full(A, 0))
         # These rows lie far apart. A loop of their own lets their cache misses overlap.
         for t in range(length):
             at = (b, t, g, c)
             raw = load(delta, at) + load(bias, (g, c))
             store_whole(steps, (t, 0), _step_size(raw, use_softplus))
-            store_whole(slopes, (t, 0), sigmoid(raw) if use_softplus else full(u, 1))
+            store_whole(slopes, (t, 0), sigmoid(raw) if use_softplus else full(A, 1))
             store_whole(inputs, (t, 0), load(u, at))
             dy = load(grad, at)
             if z.size:
                 gate = load(z, at)
                 opening = sigmoid(gate)
-                store(grad_z, at, dy * opening * (1 + gate * (1 - opening)))
+                store_whole(gate_slopes, (t, 0), dy * opening * (1 + gate * (1 - opening)))
                 dy *= gate * opening
             store_whole(grad_y, (t, 0), dy)
         for t in range(length):
@@ -131,15 +135,15 @@ def _backward(
             doublings = step * LOG2_E
             for n in range(size):
                 i = t * size + n
-                decay = exp2(doublings * load_whole(rates, (n, 0)))
+                decay = exp2(doublings * load_whole(rates, (n, 0)), delta)
                 h = decay * load_whole(states, (i, 0)) + drive * B[b, t, g, n]
                 store_whole(decays, (i, 0), decay)
                 store_whole(states, (i + size, 0), h)
                 accumulate_whole(sum_C, (i, 0), h * dy)
                 y += h * C[b, t, g, n]
             if z.size:
-                store(grad_z, (b, t, g, c), load(grad_z, (b, t, g, c)) * y)
-        sum_D = sum_bias = full(u, 0)
+                store(grad_z, (b, t, g, c), load_whole(gate_slopes, (t, 0)) * y)
+        sum_D = sum_bias = full(A, 0)
         for t in range(length - 1, -1, -1):
             step, dy, value = (
                 load_whole(steps, (t, 0)),
@@ -147,7 +151,7 @@ def _backward(
                 load_whole(inputs, (t, 0)),
             )
             drive = step * value
-            d_drive = d_step = full(u, 0)
+            d_drive = d_step = full(A, 0)
             for n in range(size):
                 i = t * size + n
                 dh = load_whole(carry, (n, 0)) + dy * C[b, t, g, n]
@@ -205,9 +209,9 @@ def scan_backward(
     softplus: bool,
 ) -> list[Tensor]:
     grad_u, grad_delta, grad_z = (x.new_empty(x.shape) for x in (u, delta, z))
-    grad_A = u.new_empty(u.size(0), *A.mT.shape)
-    grad_BC = u.new_empty(2, blocks(u.size(3), _SPAN), *B.shape)
-    grad_D_bias = u.new_empty(2, u.size(0), *D.shape)
+    grad_A = A.new_empty(u.size(0), *A.mT.shape)
+    grad_BC = A.new_empty(2, blocks(u.size(3), _SPAN), *B.shape)
+    grad_D_bias = A.new_empty(2, u.size(0), *D.shape)
     _backward(
         *(_tasks(u), u.numel() * A.size(2), grad, u, delta, A.mT, B, C, D, z, bias, softplus),
         *(grad_u, grad_delta, grad_z, grad_A, grad_BC, grad_D_bias),

@@ -4,6 +4,9 @@ Kernels that say which axis fills the vector registers do not depend on the auto
 gives up on library calls such as ``exp``. LLVM maps the vector onto whatever the CPU has.
 Arithmetic and comparisons take vectors or scalars; integers can be loaded and compared.
 The other functions are intrinsics: callers leave out their first argument.
+
+Numba has no bfloat16, so an array of ``uint16`` stands for it. Loads widen it to float32, and
+stores round to it, which takes a processor with ``FAST_BFLOAT16``.
 """
 
 import math
@@ -19,9 +22,14 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import exprel
 
+from pyg_spectral.ops.cpu.processor import WIDE_REGISTERS
+
 LANES = 16
 LOG2_E = math.log2(math.e)
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+BFLOAT16 = types.uint16
+_ALIGNMENT = 2
+_CURRENT_ROUNDING, _TO_NEAREST = 4, 8  # As AVX-512 encodes them.
+_INT16, _INT32, _INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
@@ -35,6 +43,14 @@ class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         lane = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(lane, LANES))
+
+
+class _BFloat(ir.Type):
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+_BFLOAT = _BFloat()
 
 
 def emit_splat(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
@@ -70,6 +86,12 @@ def _constant(like: Any, value: float) -> Any:
 
 def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return _call(builder, f"llvm.fmuladd.{_suffix(a.type)}", a.type, a, b, c)
+
+
+def emit_paired_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """Adds two products to each lane of ``c``. A lane of ``a`` or ``b`` holds two bfloat16."""
+    a, b = (builder.bitcast(x, ir.VectorType(_BFLOAT, 2 * LANES)) for x in (a, b))
+    return _call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", c.type, c, a, b)
 
 
 def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
@@ -140,6 +162,26 @@ for _name, _symbol in {"gt": ">", "le": "<=", "eq": "=="}.items():
     )
 
 
+def _vector_of(array: Any) -> Vector:
+    return Vector(types.float32 if array.dtype == BFLOAT16 else array.dtype)
+
+
+def _widened(builder: Any, stored: Any) -> Any:
+    if stored.type.element != _INT16:
+        return stored
+    words = builder.zext(stored, ir.VectorType(_INT32, LANES))
+    shifted = builder.shl(words, _constant(words, 16))
+    return builder.bitcast(shifted, ir.VectorType(ir.FloatType(), LANES))
+
+
+def _narrowed(builder: Any, value: Any, array: Any) -> Any:
+    if array.dtype != BFLOAT16:
+        return value
+    name = "llvm.x86.avx512bf16.cvtneps2bf16.512"
+    rounded = _call(builder, name, ir.VectorType(_BFLOAT, LANES), value)
+    return builder.bitcast(rounded, ir.VectorType(_INT16, LANES))
+
+
 def _locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any, Any]:
     """The address of array[index], whether 16 values follow it in its row, and which do."""
     kind, index_kinds = signature.args[:2]
@@ -167,18 +209,18 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address, whole, inside = _locate(context, builder, signature, args)
-        vector_type = context.get_value_type(signature.return_type)
+        vector_type = context.get_value_type(Vector(signature.args[0].dtype))
         result = cgutils.alloca_once(builder, vector_type)
         with builder.if_else(whole, likely=True) as (then, otherwise):
             with then:
-                builder.store(builder.load(address, align=4), result)
+                builder.store(builder.load(address, align=_ALIGNMENT), result)
             with otherwise:
                 name = f"llvm.masked.load.{_suffix(vector_type)}.p0"
-                operands = address, _INT32(4), inside, vector_type(None)
+                operands = address, _INT32(_ALIGNMENT), inside, vector_type(None)
                 builder.store(_call(builder, name, vector_type, *operands), result)
-        return builder.load(result)
+        return _widened(builder, builder.load(result))
 
-    return (Vector(array.dtype)(array, index), emit) if _addresses_rows(array, index) else None
+    return (_vector_of(array)(array, index), emit) if _addresses_rows(array, index) else None
 
 
 @intrinsic
@@ -186,9 +228,10 @@ def load_whole(_: Any, array: Any, index: Any) -> Any:
     """:func:`load` without the check, for rows that are padded to whole vectors."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_locate(context, builder, signature, args)[0], align=4)
+        address = _locate(context, builder, signature, args)[0]
+        return _widened(builder, builder.load(address, align=_ALIGNMENT))
 
-    return (Vector(array.dtype)(array, index), emit) if _addresses_rows(array, index) else None
+    return (_vector_of(array)(array, index), emit) if _addresses_rows(array, index) else None
 
 
 @intrinsic
@@ -197,14 +240,15 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address, whole, inside = _locate(context, builder, signature, args)
+        stored = _narrowed(builder, args[2], signature.args[0])
         with builder.if_else(whole, likely=True) as (then, otherwise):
             with then:
-                builder.store(args[2], address, align=4)
+                builder.store(stored, address, align=_ALIGNMENT)
             with otherwise:
-                name = f"llvm.masked.store.{_suffix(args[2].type)}.p0"
-                _call(builder, name, ir.VoidType(), args[2], address, _INT32(4), inside)
+                name = f"llvm.masked.store.{_suffix(stored.type)}.p0"
+                _call(builder, name, ir.VoidType(), stored, address, _INT32(_ALIGNMENT), inside)
 
-    fits = _addresses_rows(array, index) and value == Vector(array.dtype)
+    fits = _addresses_rows(array, index) and value == _vector_of(array)
     return (types.void(array, index, value), emit) if fits else None
 
 
@@ -213,10 +257,26 @@ def store_whole(_: Any, array: Any, index: Any, value: Any) -> Any:
     """:func:`store` without the check, for rows that are padded to whole vectors."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _locate(context, builder, signature, args)[0], align=4)
+        stored = _narrowed(builder, args[2], signature.args[0])
+        builder.store(stored, _locate(context, builder, signature, args)[0], align=_ALIGNMENT)
 
-    fits = _addresses_rows(array, index) and value == Vector(array.dtype)
+    fits = _addresses_rows(array, index) and value == _vector_of(array)
     return (types.void(array, index, value), emit) if fits else None
+
+
+@intrinsic
+def paired(_: Any, first: Any, second: Any) -> Any:
+    """Both float32 vectors, rounded to bfloat16, in one of ``int32``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = "llvm.x86.avx512bf16.cvtne2ps2bf16.512"
+        both = _call(builder, name, ir.VectorType(_BFLOAT, 2 * LANES), *reversed(args))
+        both = builder.bitcast(both, ir.VectorType(_INT16, 2 * LANES))
+        turns = [i // 2 + i % 2 * LANES for i in range(2 * LANES)]
+        both = builder.shuffle_vector(both, both, ir.VectorType(_INT32, 2 * LANES)(turns))
+        return builder.bitcast(both, ir.VectorType(_INT32, LANES))
+
+    return Vector(types.int32)(first, second), emit
 
 
 @intrinsic
@@ -278,10 +338,15 @@ def _elementwise(emit: Callable) -> Any:
     return intrinsic(lambda _, x: (x(x), lambda context, builder, s, args: emit(builder, args[0])))
 
 
-# (2^f - 1) / f on [-1/2, 1/2], for each precision. Interpolation saves a term over Taylor's series.
-_SINGLE_SERIES = Chebyshev.interpolate(
-    lambda f: math.log(2) * exprel(math.log(2) * f), 4, domain=[-0.5, 0.5]
-).convert(kind=Polynomial)
+def _series(degree: int) -> list[float]:
+    """(2^f - 1) / f on [-1/2, 1/2]. Interpolation saves a term over Taylor's series."""
+    fitted = Chebyshev.interpolate(
+        lambda f: math.log(2) * exprel(math.log(2) * f), degree, domain=[-0.5, 0.5]
+    )
+    return fitted.convert(kind=Polynomial).coef.tolist()
+
+
+_ROUGH_SERIES, _SINGLE_SERIES = _series(2), _series(4)
 _DOUBLE_SERIES = [math.log(2) ** i / math.factorial(i) for i in range(1, 14)]
 
 
@@ -289,9 +354,19 @@ def _exp(builder: Any, x: Any) -> Any:
     return _exp2(builder, builder.fmul(x, _constant(x, LOG2_E)))
 
 
-def _exp2(builder: Any, x: Any) -> Any:
+def _exp2(builder: Any, x: Any, rough: bool = False) -> Any:
     """2^n · 2^f, with the integer n written into the exponent's bits and a series for f."""
     width, mantissa, bias = (32, 23, 127) if _is_single(x.type) else (64, 52, 1023)
+    series = [1.0, *(_ROUGH_SERIES if rough else _SINGLE_SERIES if width == 32 else _DOUBLE_SERIES)]
+    if width == 32 and WIDE_REGISTERS:  # AVX-512 has an instruction for each step.
+        blank, lanes, rounding = x.type(None), _INT16(-1), _INT32(_CURRENT_ROUNDING)
+
+        def step(name: str, *operands: Any) -> Any:
+            name = f"llvm.x86.avx512.mask.{name}.ps.512"
+            return _call(builder, name, x.type, *operands, blank, lanes, rounding)
+
+        whole, fraction = (step(name, x, _INT32(_TO_NEAREST)) for name in ("rndscale", "reduce"))
+        return step("scalef", _polynomial(builder, fraction, series), whole)
     power = _smaller(builder, _constant(x, bias + 1), _larger(builder, _constant(x, -bias), x))
     # Adding this rounds to an integer and leaves n + bias in the low bits.
     shifter = _constant(x, 1.5 * 2**mantissa + bias)
@@ -299,7 +374,6 @@ def _exp2(builder: Any, x: Any) -> Any:
     fraction = builder.fsub(power, builder.fsub(shifted, shifter))
     integers = ir.VectorType(ir.IntType(width), LANES)
     scale = builder.shl(builder.bitcast(shifted, integers), integers([mantissa] * LANES))
-    series = [1.0, *(_SINGLE_SERIES.coef.tolist() if width == 32 else _DOUBLE_SERIES)]
     return builder.fmul(_polynomial(builder, fraction, series), builder.bitcast(scale, x.type))
 
 
@@ -317,10 +391,16 @@ def _softplus(builder: Any, x: Any) -> Any:
     return emit_fma(builder, ratio, odd_part, _larger(builder, _constant(x, 0), x))
 
 
+@intrinsic
+def exp2(_: Any, x: Any, like: Any) -> Any:
+    """2^x, for an ``x`` that comes from the array ``like``, and to no more than its precision."""
+    rough = like.dtype == BFLOAT16
+    return x(x, like), lambda context, builder, s, args: _exp2(builder, args[0], rough)
+
+
 lane_sum = _reduction(ir.IRBuilder.fadd)
 lane_max = _reduction(_larger)
 exp = _elementwise(_exp)
-exp2 = _elementwise(_exp2)
 sigmoid = _elementwise(_sigmoid)
 softplus = _elementwise(_softplus)
 sqrt = _elementwise(lambda builder, x: _call(builder, f"llvm.sqrt.{_suffix(x.type)}", x.type, x))
