@@ -23,6 +23,7 @@ from pyg_spectral.training import run_folder
 from pyg_spectral.training.batches import RandomViews, TrainingBatches, visits
 from pyg_spectral.training.fine_tuning import start_from
 from pyg_spectral.training.loop import Run, report
+from pyg_spectral.training.precision import with_precision
 from pyg_spectral.training.processes import on_main, own_device, place, share_buffers
 from pyg_spectral.training.samples import Samples, Sets, seeded
 from pyg_spectral.training.scoring import score
@@ -148,6 +149,8 @@ def _introduce(model: nn.Module, card: Card, samples: int, step: int) -> str:
     if (steps := card.preprocessing) is not None:
         text += f" with {steps.up} up and "
         text += f"the features {', '.join(steps.features)}" if steps.features else "no features"
+    if card.recipe.get("train", {}).get("precision") == "bfloat16":
+        text += ", in bfloat16"
     return text + (f", resuming after step {step}" if step else "")
 
 
@@ -164,6 +167,8 @@ def fit_with(
     with ExitStack() as stack:
         on_main(lambda: stack.enter_context(run_folder.exclusive(out)))
         stored = on_main(lambda: run_folder.stored_card(out, settings))
+        device = own_device(settings.runtime.device)
+        settings = with_precision(settings, stored, device)
         train, fingerprint = settings.train, _fingerprint(samples, validation, test)
         if stored:
             _check_same_data(out, stored, samples, fingerprint)
@@ -171,7 +176,7 @@ def fit_with(
         state = on_main(lambda: run_folder.read_state(out))
         pipeline = Pipeline(steps, settings.augment, task.per_point) if steps else None
         views = RandomViews(samples := samples.repetitions(pipeline), pipeline)
-        output = _first_output(model.to(own_device(settings.runtime.device)), task, views)
+        output = _first_output(model.to(device), task, views)
         if state.step:
             load_weights(model, out / run_folder.STATE, weights=state.weights)
         if finished := on_main(lambda: run_folder.read_results(out)):

@@ -93,6 +93,8 @@ def stored_card(folder: Path, settings: Settings) -> Card | None:
     except ValueError:
         before = _flat(card.recipe)
     now = _flat(settings.plain())
+    if settings.train.precision == "auto":  # A run keeps the precision that it began with.
+        now["train.precision"] = before.get("train.precision")
     changes = [
         f"{key} was {before.get(key)!r} and is {now.get(key)!r}"
         for key in sorted(before.keys() | now.keys())

@@ -24,7 +24,7 @@ class Training(Section):
     class_weights: Literal["cube_root", "inverse_log"] | None = None
     iou_loss: NonNegativeFloat = 0.0
     freeze_norms: Share = 0.0
-    precision: Literal["float32", "bfloat16"] = "float32"
+    precision: Literal["float32", "bfloat16", "auto"] = "float32"
     keep: Literal["last", "best"] = "last"
     validate_every: PositiveInt = 1
     init_from: str | None = None

@@ -99,6 +99,19 @@ def test_every_task_resumes_in_the_middle_of_an_epoch(task, optimizer, command, 
     runs.assert_same_run(tmp_path / "run", tmp_path / "whole")
 
 
+@pytest.mark.parametrize(("fast", "precision"), [(True, "bfloat16"), (False, "float32")])
+def test_a_run_keeps_the_precision_that_it_began_with(fast, precision, monkeypatch, tmp_path):
+    runs.run("shapes", tmp_path / "whole", f"train.precision={precision}", "data.test=false")
+    auto = "shapes", tmp_path / "run", "train.precision=auto", "data.test=false", EVERY_STEP
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("pyg_spectral.training.precision.FAST_BFLOAT16", fast)
+        stop_at(patch, 3)
+        runs.run(*auto)
+    monkeypatch.setattr("pyg_spectral.training.precision.FAST_BFLOAT16", not fast)
+    runs.run(*auto)
+    runs.assert_same_run(tmp_path / "run", tmp_path / "whole")
+
+
 def test_long_epochs_are_saved_on_a_timer(monkeypatch, tmp_path):
     steps, saves = [], []
     monkeypatch.setattr(loop.Run, "take_step", lambda run, *_: tick(run))
