@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import call
 
 import torch
 from oracles import sm3d_classifier, sts_classifier
@@ -49,8 +50,13 @@ def both_forms(model: nn.Module, shape: tuple[int, ...], device: str) -> tuple[F
 
 def step(model: nn.Module, forward: Forward) -> None:
     model.train()
-    forward().logsumexp(dim=1).mean().backward()
+    forward().float().logsumexp(dim=1).mean().backward()
     model.zero_grad()
+
+
+def race_bfloat16(work: str, run: Callable[[Forward], object], ours: Forward, device: str) -> None:
+    halved = torch.autocast(device, torch.bfloat16)(ours)
+    race(f"{work}, bfloat16", partial(run, halved), {"float32": partial(run, ours)})
 
 
 def paper_size(
@@ -60,6 +66,8 @@ def paper_size(
         ours, plain = both_forms(model, (size, *shape), device)
         with torch.no_grad():
             time = race(f"{name}, inference, batch {size}", ours, {"plain PyTorch": plain})
+    race_bfloat16(f"{name}, inference, batch {batch}", torch.no_grad()(call), ours, device)
+    race_bfloat16(f"{name}, training step, batch {batch}", partial(step, model), ours, device)
     steps = partial(step, model, ours), partial(step, model, plain)
     race(f"{name}, training step, batch {batch}", steps[0], {"plain PyTorch": steps[1]})
     own, other = (peak_megabytes(function, device) for function in steps)

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.measure import ms, race, race_table, row, seconds
-from benchmarks.models import both_forms, step
+from benchmarks.models import both_forms, race_bfloat16, step
 from pyg_spectral.datasets import open_dataset
 from pyg_spectral.inference.pipeline import Pipeline
 from pyg_spectral.training import load_recipe
@@ -22,6 +22,7 @@ def small_recipe(name: str, device: str) -> None:
     ours, plain = both_forms(model, (recipe.train.batch_size, *frames, steps.num_points), device)
     calls = partial(step, model, ours), {"plain PyTorch": partial(step, model, plain)}
     time = race(f"{name}, training step", *calls)
+    race_bfloat16(f"{name}, training step", partial(step, model), ours, device)
     data = "procedural:actions" if frames else "procedural:shapes"
     options = {"frames": 40} if frames else {}
     samples = Samples(list(open_dataset(data, size=32, num_points=1024, **options)))
