@@ -8,6 +8,7 @@ import torch
 from oracles import sm3d_classifier, sts_classifier
 from torch import Tensor, nn
 
+from benchmarks.flops import gigaflop
 from benchmarks.inputs import flat, surfaces
 from benchmarks.measure import (
     check_close,
@@ -22,9 +23,6 @@ from benchmarks.measure import (
 from pyg_spectral import ops
 from pyg_spectral.models import SM3DClassifier, STSMixerClassifier
 from pyg_spectral.nn import Linear
-
-# Two for each multiply-accumulate that one sample needs, after the exact rewrites.
-GIGAFLOP = {"STS-Mixer": 6.4, "SM3D-L": 7.2, "SM3D-C": 6.6}
 
 Forward = Callable[[], Tensor]
 
@@ -66,6 +64,7 @@ def paper_size(
         ours, plain = both_forms(model, (size, *shape), device)
         with torch.no_grad():
             time = race(f"{name}, inference, batch {size}", ours, {"plain PyTorch": plain})
+    rate = gigaflop(ours) / time
     race_bfloat16(f"{name}, inference, batch {batch}", torch.no_grad()(call), ours, device)
     race_bfloat16(f"{name}, training step, batch {batch}", partial(step, model), ours, device)
     steps = partial(step, model, ours), partial(step, model, plain)
@@ -73,7 +72,7 @@ def paper_size(
     own, other = (peak_megabytes(function, device) for function in steps)
     cells = f"{own:,.0f} MB", f"{other:,.0f} MB", f"{other / own:.1f}x"
     row(f"{name}, training memory, batch {batch}", "plain PyTorch", *cells)
-    return GIGAFLOP[name] * batch / time
+    return rate
 
 
 def run(device: str) -> None:
