@@ -84,10 +84,7 @@ def streamed(
     """The answers for the points of ``read(path)``, mapped from files in ``folder``."""
     values = np.array(predictor.label_values)
     values = values.astype(np.uint8) if 0 <= values.min() <= values.max() < 256 else values
-    counts, pieces = (
-        torch.zeros(len(values), dtype=torch.long),
-        read_pieces(path, **read_options),
-    )
+    counts, pieces = torch.zeros(len(values), dtype=torch.long), read_pieces(path, **read_options)
     labels = confidence = None
     for count, rows, best, surest in _core_results(predictor, pieces, folder, up, votes):
         if labels is None:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
+from pyg_spectral.ops.cpu.exponentials import LOG2_E, exp2
 from pyg_spectral.ops.cpu.matmul import (
     fill,
     from_row,
@@ -20,8 +21,6 @@ from pyg_spectral.ops.cpu.matmul import (
 from pyg_spectral.ops.cpu.runtime import Kernel, helper, matrix
 from pyg_spectral.ops.cpu.simd import (
     LANES,
-    LOG2_E,
-    exp2,
     full,
     lane_sum,
     load,

@@ -12,18 +12,17 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from pyg_spectral.ops.cpu.exponentials import exp, sigmoid
 from pyg_spectral.ops.cpu.graph import AHEAD, FAR_ROWS, blocked_zeros, prefetch_block, unblock
 from pyg_spectral.ops.cpu.prefetch import prefetch
 from pyg_spectral.ops.cpu.runtime import Kernel, accumulate_whole, blocks, helper, scratch
 from pyg_spectral.ops.cpu.simd import (
     LANES,
-    exp,
     full,
     lane_sum,
     load,
     load_whole,
     maximum,
-    sigmoid,
     store,
     store_whole,
 )

@@ -9,8 +9,9 @@ from typing import Any
 from numpy import ndarray
 from torch import Tensor
 
+from pyg_spectral.ops.cpu.exponentials import sigmoid
 from pyg_spectral.ops.cpu.runtime import Kernel, accumulate, blocks, helper, matrix
-from pyg_spectral.ops.cpu.simd import LANES, full, load, load_whole, sigmoid, store, store_whole
+from pyg_spectral.ops.cpu.simd import LANES, full, load, load_whole, store, store_whole
 
 _TOKENS_PER_TASK = 32
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
+from pyg_spectral.ops.cpu.exponentials import sigmoid
 from pyg_spectral.ops.cpu.runtime import (
     Kernel,
     accumulate_whole,
@@ -19,7 +20,7 @@ from pyg_spectral.ops.cpu.runtime import (
     matrix,
     scratch,
 )
-from pyg_spectral.ops.cpu.simd import LANES, full, lane_sum, sigmoid, sqrt
+from pyg_spectral.ops.cpu.simd import LANES, full, lane_sum, sqrt
 from pyg_spectral.ops.cpu.simd import load_whole as load
 from pyg_spectral.ops.cpu.simd import store_whole as store
 from pyg_spectral.ops.memory import contiguous, empty

@@ -8,20 +8,9 @@ from typing import Any
 from numpy import ndarray
 from torch import Tensor
 
+from pyg_spectral.ops.cpu.exponentials import LOG2_E, exp2, sigmoid, softplus
 from pyg_spectral.ops.cpu.runtime import Kernel, accumulate_whole, blocks, helper, scratch
-from pyg_spectral.ops.cpu.simd import (
-    LANES,
-    LOG2_E,
-    exp2,
-    full,
-    lane_sum,
-    load,
-    load_whole,
-    sigmoid,
-    softplus,
-    store,
-    store_whole,
-)
+from pyg_spectral.ops.cpu.simd import LANES, full, lane_sum, load, load_whole, store, store_whole
 
 # A task's channels share one sum across lanes for the gradients of B and C.
 _SPAN = 8 * LANES

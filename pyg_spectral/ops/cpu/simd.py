@@ -9,7 +9,6 @@ Numba has no bfloat16, so an array of ``uint16`` stands for it. Loads widen it t
 stores round to it, which takes a processor with ``FAST_BFLOAT16``.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -19,17 +18,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-from numpy.polynomial import Chebyshev, Polynomial
-from scipy.special import exprel
-
-from pyg_spectral.ops.cpu.processor import WIDE_REGISTERS
 
 LANES = 16
-LOG2_E = math.log2(math.e)
 BFLOAT16 = types.uint16
 _ALIGNMENT = 2
-_CURRENT_ROUNDING, _TO_NEAREST = 4, 8  # As AVX-512 encodes them.
-_INT16, _INT32, _INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+INT16, INT32, INT64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
@@ -55,8 +48,8 @@ _BFLOAT = _BFloat()
 
 def emit_splat(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
     blank = ir.VectorType(scalar.type, lanes)(ir.Undefined)
-    first = builder.insert_element(blank, scalar, _INT32(0))
-    return builder.shuffle_vector(first, blank, ir.VectorType(_INT32, lanes)(None))
+    first = builder.insert_element(blank, scalar, INT32(0))
+    return builder.shuffle_vector(first, blank, ir.VectorType(INT32, lanes)(None))
 
 
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, dtype: Any) -> Any:
@@ -65,47 +58,40 @@ def _as_vector(context: Any, builder: Any, value: Any, given: Any, dtype: Any) -
     return emit_splat(builder, context.cast(builder, value, given, dtype))
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def emit_call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def _is_single(vector_type: Any) -> bool:
+def is_single(vector_type: Any) -> bool:
     return isinstance(vector_type.element, ir.FloatType)
 
 
 def _suffix(vector_type: Any) -> str:
     if isinstance(vector_type.element, ir.IntType):
         return f"v{LANES}{vector_type.element}"
-    return f"v{vector_type.count}f{32 if _is_single(vector_type) else 64}"
+    return f"v{vector_type.count}f{32 if is_single(vector_type) else 64}"
 
 
-def _constant(like: Any, value: float) -> Any:
+def emit_constant(like: Any, value: float) -> Any:
     return like.type([value] * LANES)
 
 
 def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    return _call(builder, f"llvm.fmuladd.{_suffix(a.type)}", a.type, a, b, c)
+    return emit_call(builder, f"llvm.fmuladd.{_suffix(a.type)}", a.type, a, b, c)
 
 
 def emit_paired_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
     """Adds two products to each lane of ``c``. A lane of ``a`` or ``b`` holds two bfloat16."""
     a, b = (builder.bitcast(x, ir.VectorType(_BFLOAT, 2 * LANES)) for x in (a, b))
-    return _call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", c.type, c, a, b)
+    return emit_call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", c.type, c, a, b)
 
 
-def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
-    total = _constant(x, coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = emit_fma(builder, total, x, _constant(x, coefficient))
-    return total
-
-
-def _larger(builder: Any, a: Any, b: Any) -> Any:
+def emit_larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _smaller(builder: Any, a: Any, b: Any) -> Any:
+def emit_smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
@@ -142,8 +128,8 @@ def minimum(a: Any, b: Any) -> Any:
     """The smaller value in each lane; ``b`` where either is NaN."""
 
 
-_define_binary(maximum, _larger)
-_define_binary(minimum, _smaller)
+_define_binary(maximum, emit_larger)
+_define_binary(minimum, emit_smaller)
 for _name, _emit in {
     "and_": ir.IRBuilder.and_,
     "or_": ir.IRBuilder.or_,
@@ -167,10 +153,10 @@ def _vector_of(array: Any) -> Vector:
 
 
 def _widened(builder: Any, stored: Any) -> Any:
-    if stored.type.element != _INT16:
+    if stored.type.element != INT16:
         return stored
-    words = builder.zext(stored, ir.VectorType(_INT32, LANES))
-    shifted = builder.shl(words, _constant(words, 16))
+    words = builder.zext(stored, ir.VectorType(INT32, LANES))
+    shifted = builder.shl(words, emit_constant(words, 16))
     return builder.bitcast(shifted, ir.VectorType(ir.FloatType(), LANES))
 
 
@@ -178,8 +164,8 @@ def _narrowed(builder: Any, value: Any, array: Any) -> Any:
     if array.dtype != BFLOAT16:
         return value
     name = "llvm.x86.avx512bf16.cvtneps2bf16.512"
-    rounded = _call(builder, name, ir.VectorType(_BFLOAT, LANES), value)
-    return builder.bitcast(rounded, ir.VectorType(_INT16, LANES))
+    rounded = emit_call(builder, name, ir.VectorType(_BFLOAT, LANES), value)
+    return builder.bitcast(rounded, ir.VectorType(INT16, LANES))
 
 
 def _locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any, Any]:
@@ -193,9 +179,9 @@ def _locate(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any,
     address = cgutils.get_item_pointer(context, builder, kind, array, index)
     vector_type = context.get_value_type(Vector(kind.dtype))
     remaining = builder.sub(builder.extract_value(array.shape, kind.ndim - 1), index[-1])
-    lanes = ir.VectorType(_INT32, LANES)(list(range(LANES)))
-    inside = builder.icmp_signed("<", lanes, emit_splat(builder, builder.trunc(remaining, _INT32)))
-    whole = builder.icmp_signed(">=", remaining, _INT64(LANES))
+    lanes = ir.VectorType(INT32, LANES)(list(range(LANES)))
+    inside = builder.icmp_signed("<", lanes, emit_splat(builder, builder.trunc(remaining, INT32)))
+    whole = builder.icmp_signed(">=", remaining, INT64(LANES))
     return builder.bitcast(address, vector_type.as_pointer()), whole, inside
 
 
@@ -216,8 +202,8 @@ def load(_: Any, array: Any, index: Any) -> Any:
                 builder.store(builder.load(address, align=_ALIGNMENT), result)
             with otherwise:
                 name = f"llvm.masked.load.{_suffix(vector_type)}.p0"
-                operands = address, _INT32(_ALIGNMENT), inside, vector_type(None)
-                builder.store(_call(builder, name, vector_type, *operands), result)
+                operands = address, INT32(_ALIGNMENT), inside, vector_type(None)
+                builder.store(emit_call(builder, name, vector_type, *operands), result)
         return _widened(builder, builder.load(result))
 
     return (_vector_of(array)(array, index), emit) if _addresses_rows(array, index) else None
@@ -246,7 +232,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
                 builder.store(stored, address, align=_ALIGNMENT)
             with otherwise:
                 name = f"llvm.masked.store.{_suffix(stored.type)}.p0"
-                _call(builder, name, ir.VoidType(), stored, address, _INT32(_ALIGNMENT), inside)
+                emit_call(builder, name, ir.VoidType(), stored, address, INT32(_ALIGNMENT), inside)
 
     fits = _addresses_rows(array, index) and value == _vector_of(array)
     return (types.void(array, index, value), emit) if fits else None
@@ -270,11 +256,11 @@ def paired(_: Any, first: Any, second: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         name = "llvm.x86.avx512bf16.cvtne2ps2bf16.512"
-        both = _call(builder, name, ir.VectorType(_BFLOAT, 2 * LANES), *reversed(args))
-        both = builder.bitcast(both, ir.VectorType(_INT16, 2 * LANES))
+        both = emit_call(builder, name, ir.VectorType(_BFLOAT, 2 * LANES), *reversed(args))
+        both = builder.bitcast(both, ir.VectorType(INT16, 2 * LANES))
         turns = [i // 2 + i % 2 * LANES for i in range(2 * LANES)]
-        both = builder.shuffle_vector(both, both, ir.VectorType(_INT32, 2 * LANES)(turns))
-        return builder.bitcast(both, ir.VectorType(_INT32, LANES))
+        both = builder.shuffle_vector(both, both, ir.VectorType(INT32, 2 * LANES)(turns))
+        return builder.bitcast(both, ir.VectorType(INT32, LANES))
 
     return Vector(types.int32)(first, second), emit
 
@@ -303,7 +289,7 @@ def bits(_: Any, mask: Any) -> Any:
     """A comparison's result as an integer, with lane 0 in the lowest bit."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(args[0], ir.IntType(LANES)), _INT64)
+        return builder.zext(builder.bitcast(args[0], ir.IntType(LANES)), INT64)
 
     return types.int64(mask), emit
 
@@ -327,80 +313,17 @@ def _reduction(combine: Callable) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value = args[0]
         for half in 8, 4, 2, 1:
-            swap = ir.VectorType(_INT32, LANES)([i ^ half for i in range(LANES)])
+            swap = ir.VectorType(INT32, LANES)([i ^ half for i in range(LANES)])
             value = combine(builder, value, builder.shuffle_vector(value, value, swap))
-        return builder.extract_element(value, _INT32(0))
+        return builder.extract_element(value, INT32(0))
 
     return intrinsic(lambda _, vector: (vector.dtype(vector), emit))
 
 
-def _elementwise(emit: Callable) -> Any:
+def elementwise(emit: Callable) -> Any:
     return intrinsic(lambda _, x: (x(x), lambda context, builder, s, args: emit(builder, args[0])))
 
 
-def _series(degree: int) -> list[float]:
-    """(2^f - 1) / f on [-1/2, 1/2]. Interpolation saves a term over Taylor's series."""
-    fitted = Chebyshev.interpolate(
-        lambda f: math.log(2) * exprel(math.log(2) * f), degree, domain=[-0.5, 0.5]
-    )
-    return fitted.convert(kind=Polynomial).coef.tolist()
-
-
-_ROUGH_SERIES, _SINGLE_SERIES = _series(2), _series(4)
-_DOUBLE_SERIES = [math.log(2) ** i / math.factorial(i) for i in range(1, 14)]
-
-
-def _exp(builder: Any, x: Any) -> Any:
-    return _exp2(builder, builder.fmul(x, _constant(x, LOG2_E)))
-
-
-def _exp2(builder: Any, x: Any, rough: bool = False) -> Any:
-    """2^n · 2^f, with the integer n written into the exponent's bits and a series for f."""
-    width, mantissa, bias = (32, 23, 127) if _is_single(x.type) else (64, 52, 1023)
-    series = [1.0, *(_ROUGH_SERIES if rough else _SINGLE_SERIES if width == 32 else _DOUBLE_SERIES)]
-    if width == 32 and WIDE_REGISTERS:  # AVX-512 has an instruction for each step.
-        blank, lanes, rounding = x.type(None), _INT16(-1), _INT32(_CURRENT_ROUNDING)
-
-        def step(name: str, *operands: Any) -> Any:
-            name = f"llvm.x86.avx512.mask.{name}.ps.512"
-            return _call(builder, name, x.type, *operands, blank, lanes, rounding)
-
-        whole, fraction = (step(name, x, _INT32(_TO_NEAREST)) for name in ("rndscale", "reduce"))
-        return step("scalef", _polynomial(builder, fraction, series), whole)
-    power = _smaller(builder, _constant(x, bias + 1), _larger(builder, _constant(x, -bias), x))
-    # Adding this rounds to an integer and leaves n + bias in the low bits.
-    shifter = _constant(x, 1.5 * 2**mantissa + bias)
-    shifted = builder.fadd(power, shifter)
-    fraction = builder.fsub(power, builder.fsub(shifted, shifter))
-    integers = ir.VectorType(ir.IntType(width), LANES)
-    scale = builder.shl(builder.bitcast(shifted, integers), integers([mantissa] * LANES))
-    return builder.fmul(_polynomial(builder, fraction, series), builder.bitcast(scale, x.type))
-
-
-def _sigmoid(builder: Any, x: Any) -> Any:
-    one = _constant(x, 1)
-    return builder.fdiv(one, builder.fadd(one, _exp(builder, builder.fneg(x))))
-
-
-def _softplus(builder: Any, x: Any) -> Any:
-    """max(x, 0) + log(1 + e) with e = exp(-|x|), where log(1 + e) = 2 atanh(e / (2 + e))."""
-    small = _exp(builder, _smaller(builder, x, builder.fneg(x)))
-    ratio = builder.fdiv(small, builder.fadd(small, _constant(x, 2)))
-    series = [2 / (2 * i + 1) for i in range(7 if _is_single(x.type) else 17)]
-    odd_part = _polynomial(builder, builder.fmul(ratio, ratio), series)
-    return emit_fma(builder, ratio, odd_part, _larger(builder, _constant(x, 0), x))
-
-
-@intrinsic
-def exp2(_: Any, x: Any, like: Any) -> Any:
-    """2^x, for an ``x`` that comes from the array ``like``, and to no more than its precision."""
-    rough = like.dtype == BFLOAT16
-    return x(x, like), lambda context, builder, s, args: _exp2(builder, args[0], rough)
-
-
 lane_sum = _reduction(ir.IRBuilder.fadd)
-lane_max = _reduction(_larger)
-exp = _elementwise(_exp)
-sigmoid = _elementwise(_sigmoid)
-softplus = _elementwise(_softplus)
-sqrt = _elementwise(lambda builder, x: _call(builder, f"llvm.sqrt.{_suffix(x.type)}", x.type, x))
+lane_max = _reduction(emit_larger)
+sqrt = elementwise(lambda builder, x: emit_call(builder, f"llvm.sqrt.{_suffix(x.type)}", x.type, x))
