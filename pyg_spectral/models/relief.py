@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pyg_spectral.ops.batching import batch_to_ptr
+from pyg_spectral.ops.clouds import Clouds
 from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum
-from pyg_spectral.ops.grid import Grid
+from pyg_spectral.ops.grid import CountedGrid, Grid
 from pyg_spectral.ops.neighbors import own_table
 
 FACTOR = 3  # From one level's cells to the next one's.
@@ -32,8 +32,12 @@ def rows(values: Tensor, index: Tensor) -> Tensor:
     return values.index_select(0, index.flatten()).view(*index.shape, *values.shape[1:])
 
 
-def _nearest(pos: Tensor, batch: Tensor, k: int) -> Tensor:
-    return own_table(pos, batch_to_ptr(batch, pos), k)
+def _nearest(pos: Tensor, clouds: Clouds, k: int) -> Tensor:
+    return own_table(pos, clouds.ptr, k, longest=clouds.extremes()[1])
+
+
+def _graph(table: Tensor, clouds: Clouds, loops: str = "keep") -> Neighborhoods:
+    return Neighborhoods.of_table(table, loops, full=clouds.extremes()[0] >= table.size(1))
 
 
 def _around(values: Tensor, table: Tensor, missing: float) -> Tensor:
@@ -48,17 +52,22 @@ def _total(values: Tensor, graph: Neighborhoods) -> Tensor:
 class Level(NamedTuple):
     """The cells of one size, in units of that size. Its points are the cells of the level below."""
 
-    grid: Grid
+    counted: CountedGrid
     pos: Tensor
     graph: Neighborhoods
     shape: Tensor  # Of each cell's neighbourhood.
     spread: Tensor  # The logarithm of its radius.
     place: Tensor  # Each point's height above its cell's centroid, and along the local slope.
 
+    @property
+    def grid(self) -> Grid:
+        return self.counted.grid
+
     @staticmethod
-    def of(grid: Grid, points: Tensor, k: int) -> "Level":
+    def of(counted: CountedGrid, points: Tensor, k: int) -> "Level":
+        grid, clouds, _ = counted
         pos = grid.pool(points)
-        table = _nearest(pos, grid.batch, k)
+        table = _nearest(pos, clouds, k)
         # One row for each neighbour's axis, so that all arithmetic runs along the cells.
         present = (table >= 0).T.contiguous()
         ends = table.T.clamp(min=0).contiguous()
@@ -91,7 +100,8 @@ class Level(NamedTuple):
         dx, dy, dz = (points - rows(pos, grid.cluster)).unbind(1)
         above = dz - dx * rows(along_x, grid.cluster) - dy * rows(along_y, grid.cluster)
         place = squash(torch.stack([2 * dz, 4 * above], dim=1))
-        return Level(grid, pos, Neighborhoods.of_table(table), torch.stack(shape, 1), spread, place)
+        graph = _graph(table, clouds, "first")
+        return Level(counted, pos, graph, torch.stack(shape, 1), spread, place)
 
 
 def _slope(
@@ -103,10 +113,10 @@ def _slope(
     return (xz * yy - yz * xy) / determinant, (yz * xx - xz * xy) / determinant
 
 
-def pyramid(grid: Grid, pos: Tensor, depth: int, k: int) -> list[Level]:
+def pyramid(grid: CountedGrid, pos: Tensor, depth: int, k: int) -> list[Level]:
     levels = [Level.of(grid, pos, k)]
     while len(levels) < depth:
-        levels.append(Level.of(levels[-1].grid.coarsen(FACTOR), levels[-1].pos / FACTOR, k))
+        levels.append(Level.of(levels[-1].counted.coarsen(FACTOR), levels[-1].pos / FACTOR, k))
     return levels
 
 
@@ -120,17 +130,16 @@ class Relief:
 
     def __init__(self, level: Level, pos: Tensor) -> None:
         self.level, self.pos, cells = level, pos, level.grid
-        narrow = Grid.of(cells.cells[:, :2], cells.batch)
-        self.columns = middle = Grid.of(cells.cells[:, :2] // FACTOR, cells.batch)
-        wide = Grid.of(cells.cells[:, :2] // FACTOR**2, cells.batch)
-        self.ring = _nearest(middle.cells.to(pos), middle.batch, _RING)
-        far = _nearest(wide.cells.to(pos), wide.batch, _TWO_RINGS)
-        near = far[:, :_RING]
+        (narrow, *_), (middle, middles, _), (wide, wides, _) = (
+            level.counted.coarsen(FACTOR**power, axes=2) for power in range(3)
+        )
+        ring = _nearest(middle.cells.to(pos), middles, _RING)
+        far = _nearest(wide.cells.to(pos), wides, _TWO_RINGS)
+        self.columns, self.ring, near = middle, _graph(ring, middles), far[:, :_RING]
 
         spread = torch.stack([level.spread, torch.ones_like(level.spread)], dim=1)
-        total, count = rows(
-            _total(wide.pool(spread, "sum"), Neighborhoods.of_table(near)), wide.cluster
-        ).unbind(1)
+        totals = _total(wide.pool(spread, "sum"), _graph(near, wides))
+        total, count = rows(totals, wide.cluster).unbind(1)
         is_stray = level.spread > total / count + _STRAY
         self.lowest = cells.pool(pos[:, 2:], "min")
         solid = self.lowest.masked_fill(is_stray[:, None], torch.inf)
@@ -139,7 +148,7 @@ class Relief:
             (low[0], narrow),
             (low[1], middle),
             (low[2], wide),
-            (_opening(low[1], self.ring), middle),
+            (_opening(low[1], ring), middle),
             (_opening(low[2], near), wide),
             (_around(low[2], far, torch.inf).amin(dim=1), wide),
             (narrow.pool(level.pos[:, 2:], "max")[:, 0], narrow),
@@ -171,12 +180,11 @@ class Relief:
         x, y, z = self.feet.to(home).double().unbind(1)
         moments = torch.stack([torch.ones_like(x), x, y, z, x * x, y * y, x * y, x * z, y * z], 1)
         moments = moments * weight.to(home).double()
-        columns, ring = (
-            Grid(*(part.to(home) for part in columns)),
-            Neighborhoods.of_table(self.ring.to(home)),
+        columns = Grid(*(part.to(home) for part in columns))
+        ring, graph = (
+            Neighborhoods(own.source.to(home), own.target.to(home), own.ptr.to(home))
+            for own in (self.ring, level.graph)
         )
-        source, target, ptr = (part.to(home) for part in level.graph[:3])
-        graph = Neighborhoods(source, target, ptr)
         middle = _total(columns.pool(moments, "sum"), ring)
         wide = _means(_total(middle, ring))
         middle = _means(middle + 0.3 * wide)

@@ -14,15 +14,16 @@ from pyg_spectral.models.relief import Level, Relief, rows, squash
 from pyg_spectral.models.row_wise import Step, apply_joined, by_rows, join
 from pyg_spectral.nn import GSCConv, Linear, PointMLP, SCRChebConv
 from pyg_spectral.nn.layer import for_weights
-from pyg_spectral.ops.batching import check_features, check_not_empty, check_points
+from pyg_spectral.nn.sharing import CheckedGraph, geometry_for, if_it_fits
+from pyg_spectral.ops.batching import as_points, check_features, check_not_empty
 from pyg_spectral.ops.capture import refuse_export, uncompiled
 from pyg_spectral.ops.clouds import checked_clouds
-from pyg_spectral.ops.grid import make_grid, neighbor_max
+from pyg_spectral.ops.grid import CountedGrid, neighbor_max
 from pyg_spectral.ops.segment import segment_max
 
 # Scanners round coordinates, so no round distance from the lowest corner may be a cell's edge.
 CORNER_GAP = 1 / math.e
-_AXES = {"x": [1, 2, 0], "y": [2, 0, 1], "z": [0, 1, 2]}
+_ROLLS = {"x": 2, "y": 1, "z": 0}  # That bring the vertical axis last.
 _RUNGS = 10  # Soft thresholds on the height above the floor, by which many classes are defined.
 
 
@@ -62,8 +63,13 @@ class _Block(nn.Module):
         out = by_rows(update, x, self.own, self.mlp)
         if self.gsc is None or self.scr is None:
             return out
-        graph = level.graph.edge_index(), level.pos
-        return self.scr(out + self.gsc(out, *graph), *graph)
+        graph = CheckedGraph(level.graph, level.graph.edge_index())
+
+        def run(layer: nn.Module, x: Tensor) -> Tensor:
+            geometry = geometry_for(layer, level.pos, level.counted.clouds, graph)
+            return layer(x, graph.edge_index, level.pos, **if_it_fits(layer, geometry))
+
+        return run(self.scr, out + run(self.gsc, out))
 
 
 class SpectralUNet(Model):
@@ -120,7 +126,7 @@ class SpectralUNet(Model):
         fixed_grid: bool = False,
     ) -> None:
         super().__init__()
-        check_choice("up", up, tuple(_AXES))
+        check_choice("up", up, tuple(_ROLLS))
         check_counts(point_channels=point_channels, k=k, levels=len(channels))
         for width in channels:
             check_counts(channels=width)
@@ -153,9 +159,9 @@ class SpectralUNet(Model):
 
     @uncompiled
     def _measure(self, pos: Tensor, batch: Tensor | None) -> tuple[list[Level], Relief]:
-        pos, clouds = checked_clouds(check_points(pos, dimensions=3), batch)
+        pos, clouds = checked_clouds(as_points(pos, dimensions=3), batch)
         check_not_empty(clouds.host)
-        pos, batch = pos[:, _AXES[self.up]], clouds.batch()
+        pos, batch = pos.roll(_ROLLS[self.up], dims=1), clouds.batch()
         if not self.fixed_grid:
             pos = pos if pos.is_mps else pos.double()
             pos = pos + rows(segment_max(-pos, clouds.ptr), batch) + CORNER_GAP * self.cell_size
@@ -163,7 +169,7 @@ class SpectralUNet(Model):
         if not any(parameter.dtype == torch.float64 for parameter in self.stem.parameters()):
             pos = pos.float()
         with torch.autocast(pos.device.type, enabled=False):
-            levels = relief.pyramid(make_grid(pos, 1.0, batch), pos, len(self.blocks), self.k)
+            levels = relief.pyramid(CountedGrid.of(pos, clouds), pos, len(self.blocks), self.k)
             return levels, Relief(levels[0], pos)
 
     def _cells(self, x: list[Tensor], levels: list[Level]) -> Tensor:

@@ -8,7 +8,7 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import OptTensor
 
 from pyg_spectral.nn.layer import Layer
-from pyg_spectral.nn.sharing import Provenance
+from pyg_spectral.nn.sharing import CheckedGraph, Provenance
 from pyg_spectral.ops.capture import exportable, indices, transforming, unknown_size
 from pyg_spectral.ops.clouds import Clouds
 from pyg_spectral.ops.dispatch import has_kernel
@@ -52,6 +52,8 @@ class GeometricConv(Layer, MessagePassing):
         self.shown: tuple[str, ...] = ()
 
     def given_graph(self, edge_index: Any, clouds: Clouds, loops: str) -> Neighborhoods:
+        if isinstance(edge_index, CheckedGraph):
+            return edge_index.graph
         found = _sorted_edges(edge_index, clouds.vector, clouds.rows, self.flow, loops)
         return Neighborhoods._make([*found, None])
 

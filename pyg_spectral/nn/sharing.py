@@ -8,7 +8,7 @@ from torch_geometric.utils import is_sparse
 
 from pyg_spectral.ops.capture import refuse_tracing, transforming
 from pyg_spectral.ops.clouds import Clouds
-from pyg_spectral.ops.graph import edge_list
+from pyg_spectral.ops.graph import Neighborhoods, edge_list
 from pyg_spectral.ops.memory import copied
 
 
@@ -39,6 +39,16 @@ class _Seen(NamedTuple):
             if tensor._version == self.version:
                 return True
         return tensor.equal(self.copy)
+
+
+class CheckedGraph(NamedTuple):
+    """Stands in for the edges of a graph that a model made, with each node's own loop first."""
+
+    graph: Neighborhoods
+    edge_index: Tensor
+
+    def as_tensor(self) -> Tensor:
+        return self.edge_index
 
 
 def _as_tensor(value: Any) -> Tensor | None:
@@ -73,10 +83,12 @@ class Provenance(NamedTuple):
                 raise ValueError(message)
 
 
-def geometry_for(layer: nn.Module | None, pos: Tensor, clouds: Clouds) -> Any:
-    """A child's geometry on its own graph, or ``None`` if it is a layer that has none."""
+def geometry_for(
+    layer: nn.Module | None, pos: Tensor, clouds: Clouds, graph: CheckedGraph | None = None
+) -> Any:
+    """A child's geometry, by default on its own graph; or ``None`` for a layer that has none."""
     ours: Any = layer
-    return ours.geometry(pos, None, clouds) if hasattr(layer, "fits") else None
+    return ours.geometry(pos, graph, clouds) if hasattr(layer, "fits") else None
 
 
 def if_it_fits(layer: Any, geometry: Any) -> dict[str, Any]:

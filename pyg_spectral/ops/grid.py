@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from pyg_spectral.arguments import check_choice, check_counts
-from pyg_spectral.ops.batching import batch_to_ptr, check_points, counts_to_ptr, ptr_to_batch
+from pyg_spectral.ops.batching import check_points, counts_to_ptr, ptr_to_batch
+from pyg_spectral.ops.clouds import Clouds, checked_clouds
 from pyg_spectral.ops.cpu import largest as cpu
 from pyg_spectral.ops.dispatch import has_kernel, precise, register_differentiable
 from pyg_spectral.ops.graph import Neighborhoods, neighbor_sum
@@ -61,12 +62,9 @@ class Grid(NamedTuple):
     @staticmethod
     def of(cells: Tensor, batch: Tensor) -> "Grid":
         """Groups the equal rows of integer coordinates within each cloud."""
-        key, order = _keys(cells, batch).sort(stable=True)
-        _, cluster, counts = key.unique_consecutive(return_inverse=True, return_counts=True)
-        ptr = counts_to_ptr(counts)
-        first = order.index_select(0, ptr[:-1])
-        cluster = torch.empty_like(cluster).scatter_(0, order, cluster)
-        return Grid(cluster, cells.index_select(0, first), batch[first], order, ptr)
+        bounds = _bounds(torch.cat([batch[:, None], cells], dim=1))
+        order, ranks = _ranked(cells, batch, bounds)
+        return _grouped(cells, batch, order, ranks, int(ranks[-1]))
 
     def coarsen(self, factor: int) -> "Grid":
         """The grid whose points are these cells, and whose cells are so many times as wide."""
@@ -93,31 +91,74 @@ class Grid(NamedTuple):
         return (sums / self.ptr.diff()[:, None]).to(x.dtype)
 
 
-def _keys(cells: Tensor, batch: Tensor) -> Tensor:
-    """One integer for each row, in the rows' lexical order."""
-    if len(cells) == 0:
-        return batch
-    key, count = batch, int(batch.max()) + 1
-    for axis in cells.T.contiguous():
-        low, high = torch.stack(axis.aminmax()).tolist()
+def _bounds(rows: Tensor) -> Tensor:
+    """The lowest and the highest of each column, on the CPU."""
+    if len(rows) == 0:
+        return torch.zeros(2, rows.size(1), dtype=rows.dtype, device="cpu")
+    return torch.stack([torch.stack(axis.aminmax()) for axis in rows.T.contiguous()], dim=1).cpu()
+
+
+def _ranked(cells: Tensor, batch: Tensor, bounds: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows in lexical order; and their cells' numbers in that order, then the count of cells.
+
+    ``bounds`` are those of the batch vector and of each axis.
+    """
+    (_, last), *axes = bounds.T.tolist()
+    key, count = batch, last + 1
+    for axis, (low, high) in zip(cells.T.contiguous(), axes, strict=True):
         axis, span = axis - low, high - low + 1
         if count * span >= 2**63:  # Ranks do as well, and fit.
             key, axis = (part.unique(return_inverse=True)[1] for part in (key, axis))
             count = span = len(cells)
         key, count = key * span + axis, count * span
-    return key
+    key, order = key.sort(stable=True)
+    return order, counts_to_ptr(key.diff(append=key.new_full((1,), -1)) != 0)
+
+
+def _grouped(cells: Tensor, batch: Tensor, order: Tensor, ranks: Tensor, count: int) -> Grid:
+    ptr = torch.searchsorted(ranks, torch.arange(count + 1, device=ranks.device))
+    first = order.index_select(0, ptr[:-1])
+    cluster = torch.empty_like(order).scatter_(0, order, ranks[:-1])
+    return Grid(cluster, cells.index_select(0, first), batch[first], order, ptr)
+
+
+class CountedGrid(NamedTuple):
+    """A grid with what the host knows of it, so that a coarser one waits for the device once."""
+
+    grid: Grid
+    clouds: Clouds  # Of the cells.
+    bounds: Tensor
+
+    @staticmethod
+    def _of(cells: Tensor, clouds: Clouds, bounds: Tensor) -> "CountedGrid":
+        batch = clouds.batch()
+        last = bounds.new_tensor([[0], [len(clouds.host) - 2]])
+        order, ranks = _ranked(cells, batch, torch.cat([last, bounds], dim=1))
+        host = (ptr := ranks[clouds.ptr]).cpu()
+        grid = _grouped(cells, batch, order, ranks, count := int(host[-1]))
+        return CountedGrid(grid, Clouds(ptr, host, count), bounds)
+
+    @staticmethod
+    def of(scaled: Tensor, clouds: Clouds) -> "CountedGrid":
+        """The cells of side one that hold these points."""
+        cells = scaled.detach().floor()
+        if not (bounds := _bounds(cells)).abs().max() <= _MOST_CELLS:
+            raise ValueError("The cells are too small to count at these coordinates")
+        return CountedGrid._of(cells.long(), clouds, bounds.long())
+
+    def coarsen(self, factor: int, axes: int | None = None) -> "CountedGrid":
+        """As :meth:`Grid.coarsen`. Only the first ``axes`` tell the new cells apart."""
+        cells, bounds = (x[:, :axes] // factor for x in (self.grid.cells, self.bounds))
+        return CountedGrid._of(cells, self.clouds, bounds)
 
 
 @torch.compiler.disable
 def make_grid(pos: Tensor, size: float | Sequence[float], batch: Tensor | None = None) -> Grid:
-    pos = check_points(pos).detach()
+    pos, clouds = checked_clouds(pos, batch)
     sizes = torch.as_tensor(size, dtype=pos.dtype if pos.is_mps else torch.float64).flatten()
     if len(sizes) not in (1, pos.size(1)) or not all(0 < side < math.inf for side in sizes):
         raise ValueError(f"'size' must be a positive number, or one for each axis, not {size!r}")
-    cells = (pos / sizes.to(pos.device)).floor_()
-    if cells.numel() and cells.abs().max() > _MOST_CELLS:
-        raise ValueError(f"Cells of size {size} are too small to count at these coordinates")
-    return Grid.of(cells.long(), ptr_to_batch(batch_to_ptr(batch, pos), len(pos)))
+    return CountedGrid.of(pos.detach() / sizes.to(pos.device), clouds).grid
 
 
 def grid_pool(

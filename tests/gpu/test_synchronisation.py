@@ -84,5 +84,4 @@ def test_synchronisations_do_not_grow_with_clouds_or_frames(name):
     model = MODELS[name]().eval()
     few, *many = (count(model, inputs(name, *size)) for size in [(2, 3), (7, 3), (2, 9)])
     print(f"{name}: {few} synchronisations, then {many}")
-    most = {"SpectralUNet": 100}.get(name, 5 if "Classifier" in name else 10)  # It counts cells.
-    assert max(many) <= few <= most
+    assert max(many) <= few <= (5 if "Classifier" in name else 10)
