@@ -1,4 +1,4 @@
-from pyg_spectral.cli import main
+from pyg_spectral.cli import as_program
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(as_program())

@@ -1,8 +1,10 @@
 """The command line. Heavy packages are imported by the commands that need them."""
 
+import atexit
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from pyg_spectral.cli.environment import prepared
 
@@ -29,3 +31,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         return status
     print(f"error: {message}", file=sys.stderr)
     return 1
+
+
+def as_program() -> int:
+    """:func:`main`, for a process that ends with it.
+
+    Taking torch apart costs Python over half a second, so the process leaves before that, after
+    all other exit handlers. Not so after training or the user's own code, which may hold files.
+    """
+    finished: list[int] = []
+    if not any(word == "train" or word.startswith("--import") for word in sys.argv):
+        atexit.register(_leave, finished)
+    finished.append(main())
+    return finished[0]
+
+
+def _leave(finished: list[int]) -> None:
+    if finished:
+        with suppress(OSError):  # Python's own exit then reports it.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(finished[0])
