@@ -22,6 +22,7 @@ ON_DEVICE = {
 ON_FILES = {
     "start-up": "commands:start_up",
     "reading": "read:run",
+    "command-survey": "command_survey:run",
     "scenes": "commands:large_scenes",
 }
 CUDA_ONLY = ["kernels", "precisions"]

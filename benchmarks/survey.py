@@ -49,7 +49,7 @@ TRANSFORM_ARGUMENTS: dict[str, tuple] = {
 Subject = Callable[[Batch], Any]
 
 
-def _batches(device: str) -> dict[str, Batch]:
+def awkward_batches(device: str) -> dict[str, Batch]:
     def join(clouds: Any) -> Batch:
         samples = [Data(pos=pos, time=torch.arange(len(pos)) % FRAMES) for pos in clouds]
         return Batch.from_data_list(samples).to(device)
@@ -173,7 +173,7 @@ def subjects(device: str) -> dict[str, Subject]:
 
 @torch.no_grad()
 def run(device: str) -> None:
-    batches = _batches(device)
+    batches = awkward_batches(device)
     table("Microseconds a point", *batches)
     for name, subject in subjects(device).items():
         subject(batches["1 cloud"])

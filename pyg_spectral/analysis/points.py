@@ -56,6 +56,29 @@ def fit_axes(ax: Axes, outline: np.ndarray) -> np.ndarray:
     return room
 
 
+class LitCloud:
+    """One view of a cloud, which is lit once and can be drawn in many colours."""
+
+    def __init__(self, pos: Any, up: str, azimuth: float, elevation: float, fit: Any) -> None:
+        self.view = project(pos, up, azimuth, elevation)
+        if len(self.view) == 0:
+            raise ValueError("There are no points to draw")
+        self.outline = self.view if fit is None else project(fit, up, azimuth, elevation)
+        self.brightness = _brightness(self.view)
+
+    def draw(self, ax: Axes, color: Any, size: float | None = None) -> PathCollection:
+        view, room = self.view, fit_axes(ax, self.outline)
+        colors = to_rgba_array(as_array(color) if isinstance(color, Tensor) else color)
+        if len(colors) not in (1, len(view)):
+            raise ValueError(f"There are {len(colors)} colours for {len(view)} points")
+        colors = np.broadcast_to(colors, (len(view), 4)).copy()
+        colors[:, :3] *= self.brightness[:, None]
+        size = size or float(np.clip(1.4 * room.min() / len(view) ** 0.5, 1, 5))
+        order = view[:, 2].argsort()
+        x, y = view[order, :2].T
+        return ax.scatter(x, y, size**2, colors[order], linewidths=0, rasterized=True)
+
+
 def draw_points(
     ax: Axes,
     pos: Tensor | np.ndarray,
@@ -89,18 +112,4 @@ def draw_points(
         >>> len(ax.collections[0].get_offsets())
         100
     """
-    view = project(pos, up, azimuth, elevation)
-    if len(view) == 0:
-        raise ValueError("There are no points to draw")
-    outline = view if fit is None else project(fit, up, azimuth, elevation)
-    room = fit_axes(ax, outline)
-
-    colors = to_rgba_array(as_array(color) if isinstance(color, Tensor) else color)
-    if len(colors) not in (1, len(view)):
-        raise ValueError(f"There are {len(colors)} colours for {len(view)} points")
-    colors = np.broadcast_to(colors, (len(view), 4)).copy()
-    colors[:, :3] *= _brightness(view)[:, None]
-    size = size or float(np.clip(1.4 * room.min() / len(view) ** 0.5, 1, 5))
-    order = view[:, 2].argsort()
-    x, y = view[order, :2].T
-    return ax.scatter(x, y, size**2, colors[order], linewidths=0, rasterized=True)
+    return LitCloud(pos, up, azimuth, elevation, fit).draw(ax, color, size)

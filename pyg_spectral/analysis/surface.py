@@ -16,7 +16,7 @@ from torch_geometric.data import Data
 
 from pyg_spectral.analysis.drawing import BLUE, INK, label_chart, label_row, panel, sheet
 from pyg_spectral.analysis.frames import even_points, guess_up, spaced_frames, without_strays
-from pyg_spectral.analysis.points import draw_points, fit_axes, lit, project
+from pyg_spectral.analysis.points import LitCloud, fit_axes, lit, project
 from pyg_spectral.arguments import check_counts
 from pyg_spectral.spectral.eigen import settle
 from pyg_spectral.spectral.signatures import PieceSpectra, heat_weights, wave_weights
@@ -37,7 +37,7 @@ class SurfaceSpectrum(NamedTuple):
 
 
 def _draw_mesh(
-    ax: Axes, pos: Tensor, color: np.ndarray, *, face: Tensor, up: str, elevation: float
+    ax: Axes, color: np.ndarray, *, pos: Tensor, face: Tensor, up: str, elevation: float
 ) -> None:
     view, corners = project(pos, up, _AZIMUTH, elevation), face.T.numpy()
     corners = corners[view[corners, 2].mean(axis=1).argsort()]
@@ -127,13 +127,13 @@ def surface_spectrum(
     chart.plot(frequencies, ".", color=BLUE, markersize=4)
     label_chart(chart, "Frequencies of the largest piece", "index", "λ, in 1/length²")
     elevation = 25.0 if up.endswith("z") else 12.0
-    draw: Callable = partial(draw_points, azimuth=_AZIMUTH, fit=without_strays(pos))
-    if face is not None:
-        draw = partial(_draw_mesh, face=face)
+    draw: Callable = partial(_draw_mesh, pos=pos, face=face, up=up, elevation=elevation)
+    if face is None:
+        draw = LitCloud(pos, up, _AZIMUTH, elevation, without_strays(pos)).draw
     for row, (name, (colors, titles)) in enumerate(rows.items()):
         for column, title in enumerate(titles):
             ax = panel(figure, 0.55 + column * _CELL, 0.1 + (2 - row) * step, _CELL - 0.15, _CELL)
-            draw(ax, pos, colors[graph.node.numpy(), column], up=up, elevation=elevation)
+            draw(ax, colors[graph.node.numpy(), column])
             ax.set_title(title, size=10, color=INK, pad=2)
             if column == 0:
                 label_row(ax, name)
