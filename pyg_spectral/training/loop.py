@@ -25,7 +25,7 @@ from pyg_spectral.training.optimization import learning_rate, make_optimizer
 from pyg_spectral.training.processes import end_with_parent, on_main, place
 from pyg_spectral.training.run_folder import State
 from pyg_spectral.training.settings import Settings
-from pyg_spectral.training.wrapping import for_training
+from pyg_spectral.training.wrapping import for_training, tf32_products
 
 # Reading a loss makes the host wait for a GPU, so there it reads this many at a time.
 _STEPS_BETWEEN_WAITS = 20
@@ -76,7 +76,8 @@ class Run:
             torch.manual_seed(seed)
             batch = batch.to(self.device, non_blocking=self.device.type == "cuda")
             with (
-                wrapped.no_sync() if self.place.size > 1 and number < len(parts) else nullcontext()
+                wrapped.no_sync() if self.place.size > 1 and number < len(parts) else nullcontext(),
+                tf32_products() if self.device.type == "cuda" else nullcontext(),
             ):
                 with torch.autocast(
                     self.device.type, torch.bfloat16, train.precision == "bfloat16"

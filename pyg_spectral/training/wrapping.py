@@ -44,6 +44,21 @@ def _set_for_now(stack: ExitStack, owner: object, name: str, value: object) -> N
 
 
 @contextmanager
+def tf32_products() -> Iterator[None]:
+    """Lets CUDA multiply float32 in TF32, unless the caller has chosen a precision."""
+    products = torch.backends.cuda.matmul
+    if products.fp32_precision != "none":
+        yield
+        return
+    products.allow_tf32 = True  # Unlike the newer setting, it keeps both readable.
+    try:
+        yield
+    finally:
+        products.allow_tf32 = False
+        products.fp32_precision = "none"
+
+
+@contextmanager
 def for_training(model: nn.Module, runtime: Runtime) -> Iterator[nn.Module]:
     """What to call in a step. The caller's random state is restored afterwards."""
     device = device_of(model)

@@ -15,6 +15,15 @@ from pyg_spectral.training import fit, wrapping
 KINDS = ["shapes", "parts", "pretraining", "actions", "limbs"]
 
 
+@pytest.mark.parametrize(("chosen", "inside"), [("none", "tf32"), ("ieee", "ieee")])
+def test_tf32_yields_to_the_callers_choice_and_leaves_no_trace(chosen, inside, monkeypatch):
+    products = torch.backends.cuda.matmul
+    monkeypatch.setattr(products, "fp32_precision", chosen)
+    with wrapping.tf32_products():
+        assert products.fp32_precision == inside
+    assert (products.fp32_precision, torch.get_float32_matmul_precision()) == (chosen, "highest")
+
+
 def test_accumulation_weighs_unequal_parts_by_their_size(tmp_path):
     """Each sample's loss is its label times the bias, so the step is known."""
     seen, model = [], Linear(1, 1)
