@@ -70,6 +70,7 @@ class SCR(GeometricConv):
     geometry_settings: tuple[str, ...] = "k", "spatial", "spectral"
     spectral_path_diffuses: bool
     convolves_groups: bool
+    filter_terms: int
 
     def __init__(
         self,
@@ -82,6 +83,7 @@ class SCR(GeometricConv):
         group_size: int | None = None,
         gate_channels: int | None = None,
         aggr: Any = "sum",
+        learned_filter: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(aggr=aggr, **kwargs)
@@ -92,10 +94,17 @@ class SCR(GeometricConv):
             raise ValueError(f"'group_size' {group_size} does not divide {channels} channels")
         self.channels = self.in_channels = self.out_channels = channels
         self.k, self.spatial, self.shuffle = k, spatial, shuffle
-        self.spectral, self.sgnet = spectral, sgnet
+        self.spectral, self.sgnet, self.learned_filter = spectral, sgnet, learned_filter
         self.shown = "k", "spatial", "shuffle", "spectral", "sgnet", "group_size"
+        if learned_filter:
+            if not spectral:
+                raise ValueError("'learned_filter' is a spectral path, so it needs spectral=True")
+            self.shown += ("learned_filter",)
+            # These are no weight matrices, so they escape weight decay.
+            self.response = nn.Parameter(torch.empty(self.filter_terms, channels))
+            self.threshold = nn.Parameter(torch.empty(channels))
 
-        gated = spectral and sgnet
+        gated = spectral and sgnet and not learned_filter
         self.gate = SpectralGate(self.group_size, gate_channels) if gated else nn.Identity()
         if spatial == "sequence":
             groups = channels // self.group_size if self.convolves_groups else channels
@@ -108,6 +117,9 @@ class SCR(GeometricConv):
     def reset_own_parameters(self) -> None:
         if self.spatial == "graph":
             nn.init.uniform_(self.mix, -(0.5**0.5), 0.5**0.5)
+        if self.learned_filter:
+            nn.init.normal_(self.response, std=0.5)
+            nn.init.zeros_(self.threshold)
 
     def spectrum(
         self, pos: Tensor, graph: Neighborhoods | None, clouds: Clouds, x: Tensor | None
@@ -116,6 +128,10 @@ class SCR(GeometricConv):
 
     def spectral_path(self, x: Tensor, geometry: SCRGeometry) -> Tensor:
         raise NotImplementedError
+
+    def _opened(self, filtered: Tensor) -> Tensor:
+        """The gates of a learned filter, which start around one."""
+        return 2 * (filtered - self.threshold).sigmoid()
 
     @uncompiled
     def geometry(

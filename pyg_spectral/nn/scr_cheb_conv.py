@@ -46,6 +46,10 @@ class SCRChebConv(SCR):
     :math:`g` is a :class:`SpectralGate`. The mean is each cloud's, or on a given graph each
     connected component's, so that graphs stay apart even without :obj:`batch`.
 
+    With :obj:`learned_filter`, which is not the paper's, each channel has its own frequency
+    response, and :math:`\mathbf{A} = 2\, \textrm{sigmoid}(\sum_{k=0}^2 \theta_k \odot
+    \mathbf{P}^k (\mathbf{X} - \bar{\mathbf{X}}) - \mathbf{b})`. Use it with about 8 neighbours.
+
     Args:
         channels (int): The width of the input and the output.
         k (int): Neighbours of each node when no graph is given. (default: :obj:`32`)
@@ -58,6 +62,8 @@ class SCRChebConv(SCR):
         group_size (int, optional): Channels in a group. By default the divisor nearest to 6.
         gate_channels (int, optional): The hidden width of :math:`g`.
         aggr (str or Aggregation): What gathers the weighted neighbours. (default: :obj:`"sum"`)
+        learned_filter (bool): Gate by a filter for each channel, in place of :math:`g` and the
+            three fixed bands. (default: :obj:`False`)
         **kwargs (optional): Arguments of :class:`~torch_geometric.nn.conv.MessagePassing`.
 
     Shapes:
@@ -75,19 +81,20 @@ class SCRChebConv(SCR):
 
     spectral_path_diffuses = True
     convolves_groups = False
+    filter_terms = 3
 
     @lazy_widths(channels=lambda shape, _: shape("norm.weight")[0])
     def __init__(
         self, channels: int, k: int = 32, spatial: str | None = "graph", **kwargs: Any
     ) -> None:
         super().__init__(channels, k, spatial, **kwargs)
-        if self.spectral:
+        if self.spectral and not self.learned_filter:
             self.band_logits = nn.Parameter(torch.empty(3))
         self.reset_parameters()
 
     def reset_own_parameters(self) -> None:
         super().reset_own_parameters()
-        if self.spectral:
+        if self.spectral and not self.learned_filter:
             nn.init.zeros_(self.band_logits)
 
     def spectrum(
@@ -133,6 +140,9 @@ class SCRChebConv(SCR):
         return gate.of_bands(walks, mixing, self.band_logits.softmax(dim=0))
 
     def spectral_path(self, x: Tensor, geometry: SCRGeometry) -> Tensor:
+        if self.learned_filter:
+            (a, b, c), (centred, once, twice) = self.response, self._walks(x, geometry)
+            return self._opened((a * centred).addcmul(b, once).addcmul(c, twice))
         if not is_stock(self, "bands", SCRChebConv):
             return self._gate_bands(self.bands(x, geometry))
         return self._gate_walks(*self._walks(x, geometry))

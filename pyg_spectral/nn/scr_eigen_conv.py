@@ -47,6 +47,10 @@ class SCREigenConv(SCR):
     :math:`\mathbf{U}` carries no gradient, and ignores node order also where eigenvalues repeat.
     A cloud, or a given graph's connected component, may have up to 4,096 nodes.
 
+    With :obj:`learned_filter`, which is not the paper's, the gates are :math:`2\,
+    \textrm{sigmoid}(\mathbf{U} (\theta \odot \mathbf{U}^{\top} \mathbf{X}) - \mathbf{b})`.
+    Each channel has a gain :math:`\theta` for each octave, from frequency 0, 1, 2, 4, 8 and 16.
+
     Args:
         channels (int): The width of the input and the output.
         k (int): Neighbours in the :obj:`"graph"` convolution when no graph is given.
@@ -73,6 +77,7 @@ class SCREigenConv(SCR):
     geometry_settings = *SCR.geometry_settings, "basis"
     spectral_path_diffuses = False
     convolves_groups = True
+    filter_terms = 6
 
     @lazy_widths(channels=lambda shape, _: shape("norm.weight")[0])
     def __init__(
@@ -153,8 +158,14 @@ class SCREigenConv(SCR):
             for basis, part in zip(bases, parts, strict=False):
                 basis = basis.to(x.dtype)
                 coefficients = basis.mT @ part.unflatten(0, basis.shape[:2])
-                anchors.append(
-                    (basis @ self.gate(for_weights(coefficients, self)).to(x.dtype)).flatten(0, 1)
-                )
+                anchors.append((basis @ self._reweigh(coefficients).to(x.dtype)).flatten(0, 1))
         out = anchors[0] if len(anchors) == 1 else torch.cat(anchors or [x])
-        return out if order is None else out.index_select(0, invert(order))
+        out = out if order is None else out.index_select(0, invert(order))
+        return self._opened(out) if self.learned_filter else out
+
+    def _reweigh(self, coefficients: Tensor) -> Tensor:
+        if not self.learned_filter:
+            return self.gate(for_weights(coefficients, self))
+        rank = torch.arange(coefficients.size(1), device=coefficients.device)
+        octave = sum(rank >= 2**power for power in range(self.filter_terms - 1))
+        return coefficients * self.response[octave]

@@ -42,8 +42,8 @@ def tokens(points):
     return features(2, points // 4), torch.rand(2, points // 4, 3)
 
 
-def small(name):
-    return lambda width: SMALL[name](in_channels=width)
+def small(name, **settings):
+    return lambda width: SMALL[name](in_channels=width, **settings)
 
 
 class Subject(NamedTuple):
@@ -62,6 +62,10 @@ SUBJECTS = {
     "SpectralGate": Subject(nn.SpectralGate, lambda n: (features(n),), True),
     "GSCConv": Subject(nn.GSCConv, graph, True),
     "SCRChebConv": Subject(lambda c: nn.SCRChebConv(c, k=5), graph, True),
+    "SCRChebConv-filter": Subject(
+        lambda c: nn.SCRChebConv(c, k=5, learned_filter=True), graph, True
+    ),
+    "SCREigenConv-filter": Subject(lambda c: nn.SCREigenConv(c, k=5, learned_filter=True), graph),
     "SCREigenConv": Subject(lambda c: nn.SCREigenConv(c, k=5), graph),
     "STAttentionConv": Subject(lambda c: nn.STAttentionConv(c, heads=3), graph, True),
     "P4DConv": Subject(lambda c: nn.P4DConv(c, 7, 0.5, 5), graph),
@@ -78,7 +82,7 @@ SUBJECTS = {
     "EdgeRefinement": Subject(lambda c: nn.EdgeRefinement(c, 8), lambda n: tokens(n) + tokens(n)),
     "SM3DEncoder": Subject(lambda c: models.SM3DEncoder("L", c, 6, 1, 5, 4, 3, 2), cloud),
     "SM3DClassifier-L": Subject(small("classifier-L"), cloud),
-    "SM3DClassifier-C": Subject(small("classifier-C"), cloud, True),
+    "SM3DClassifier-C": Subject(small("classifier-C", pool_channels=7), cloud, True),
     "SM3DSegmenter": Subject(small("segmenter-C"), cloud),
     "SM3DAutoencoder": Subject(small("autoencoder-C"), cloud),
     "SpectralUNet": Subject(small("scan-segmenter"), cloud, lazy=False),

@@ -41,6 +41,8 @@ STS = [
         *(("classifier-L", settings) for settings in SM3D),
         ("classifier-C", {"scr": {"k": 8}}),
         ("classifier-C", {"scr": {"spectral": False}}),
+        ("classifier-C", {"scr": {"k": 4, "learned_filter": True}, "pool_channels": 11}),
+        ("classifier-L", {"scr": {"learned_filter": True}}),
         *(("sts-classifier", settings) for settings in STS),
     ],
     ids=str,

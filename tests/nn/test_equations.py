@@ -72,6 +72,8 @@ def test_gsc_settings(backend, settings):
         {"shuffle": False},
         {"spectral": False},
         {"sgnet": False},
+        {"learned_filter": True},
+        {"learned_filter": True, "spatial": "sequence", "k": 8},
         {"k": 3, "group_size": 24, "gate_channels": 6},
         {"group_size": 1},
     ],
@@ -79,6 +81,19 @@ def test_gsc_settings(backend, settings):
 )
 def test_scr_settings(layer, settings):
     on_clouds(layer(48, **settings), sm3d.scr)
+
+
+@pytest.mark.parametrize("name", ["SCR-C", "SCR-L"])
+def test_a_learned_filter_on_a_given_graph(name):
+    (x, pos), edges = inputs(), untidy_graph()
+    agree(
+        lambda layer, x: layer(x, edges, pos),
+        lambda layer, x: sm3d.scr_on_graph(layer, x, edges, pos),
+        [x],
+        module=build(name, learned_filter=True),
+    )
+    with pytest.raises(ValueError, match="needs spectral=True"):
+        build(name, learned_filter=True, spectral=False)
 
 
 def test_scr_low_basis():

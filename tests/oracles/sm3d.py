@@ -130,6 +130,14 @@ def scr_geometry(layer, pos, links=None):
     return walk, basis
 
 
+def learned_filter(response, x, walk, basis):
+    if basis is not None:
+        octaves = [min(5, rank.bit_length()) for rank in range(basis.size(2))]
+        return torch.einsum("bnf,fc,bmf,bmc->bnc", basis, response[octaves], basis, x)
+    centred = x - x.mean(dim=1, keepdim=True)
+    return sum(gain * (walk.matrix_power(power) @ centred) for power, gain in enumerate(response))
+
+
 def scr(layer, x, pos, geometry=None):
     """Eq. 13 to 21, for either variant."""
     walk, basis = geometry or scr_geometry(layer, pos)
@@ -149,6 +157,8 @@ def scr(layer, x, pos, geometry=None):
 
     if not layer.spectral:
         anchor = 1
+    elif layer.learned_filter:
+        anchor = 2 * torch.sigmoid(learned_filter(layer.response, x, walk, basis) - layer.threshold)
     elif basis is not None:
         anchor = basis @ gate(basis.mT @ x)
     else:
@@ -240,6 +250,9 @@ def sm3d_classifier(model, pos, x=None):
     encoder = model.encoder
     tokens = layer_norm(encoder.norm, encode(encoder, *patches_of(encoder.patches, pos, x))[-1])
     pooled = tokens[:, 1:].amax(dim=1) + tokens[:, 1:].mean(dim=1)
+    if model.pool is not None:
+        widest = linear(model.pool.lin, tokens[:, 1:]).amax(dim=1)
+        pooled = torch.cat([pooled, norm_relu(model.pool.norm, widest)], dim=1)
     return _head(model.head, torch.cat([tokens[:, 0], pooled], dim=1))
 
 
