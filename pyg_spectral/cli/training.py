@@ -33,7 +33,7 @@ def _with_workers(recipe: Any) -> Any:
 
 
 def train(
-    recipe: Annotated[str, Argument(help="A bundled recipe's name, or a TOML file.")],
+    recipe: Annotated[str, Argument(help="A recipe's name, a TOML file, or a run's folder.")],
     out: Annotated[Path, Option(metavar="DIR", help="The run's folder.")],
     overrides: Annotated[
         list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=10.")

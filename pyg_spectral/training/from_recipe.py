@@ -129,7 +129,7 @@ def train(recipe: Recipe | str | Path, out: str | Path, data: str | Path | None 
     r"""Trains a recipe's model into the folder :obj:`out`, or resumes the run that is there.
 
     Args:
-        recipe (Recipe or str or Path): A recipe, a bundled one's name, or a TOML file.
+        recipe (Recipe or str or Path): A recipe, or what :func:`load_recipe` takes.
         out (str or Path): The run's folder, which is also its checkpoint.
         data (str or Path, optional): A folder or a manifest; by default the recipe's.
 

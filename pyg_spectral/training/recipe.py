@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, NonNegativeInt, PositiveInt, model_validator
 
+from pyg_spectral.inference.checkpoint import CARD, read_card
 from pyg_spectral.inference.settings import Preprocessing, Section, Share
 from pyg_spectral.models.calling import forward_parameters
 from pyg_spectral.models.registry import find_model, is_registered
@@ -137,6 +138,8 @@ def _load_toml(path: Path) -> dict[str, Any]:
 def _read(name: str | Path, folder: Path, seen: tuple[Path, ...]) -> dict[str, Any]:
     bundled = name in list_recipes()
     path = _RECIPES / f"{name}.toml" if bundled else folder / Path(name).expanduser()
+    if (path / CARD).is_file():
+        return read_card(path).recipe
     if not path.is_file():
         raise FileNotFoundError(
             f"'{name}' is neither a file nor a recipe: {', '.join(list_recipes())}"
@@ -171,7 +174,7 @@ def _parse_override(text: str) -> dict[str, Any]:
 
 
 def load_recipe(name: str | Path, overrides: Iterable[str] = ()) -> Recipe:
-    """Reads a bundled recipe or a TOML file, and applies overrides.
+    """Reads a bundled recipe, a TOML file or the recipe in a run's folder, and applies overrides.
 
     Example:
         >>> from pyg_spectral.training import load_recipe

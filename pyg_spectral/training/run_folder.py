@@ -102,7 +102,8 @@ def stored_card(folder: Path, settings: Settings) -> Card | None:
     ]
     if changes:
         raise ValueError(
-            f"{folder} holds a run of another recipe: {'; '.join(changes[:3])}. Use a new folder."
+            f"{folder} holds a run of another recipe: {'; '.join(changes[:3])}. Use a new folder, "
+            "or give this one as the recipe to go on with its run."
         )
     return card
 

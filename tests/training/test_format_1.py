@@ -41,10 +41,12 @@ def test_one_that_took_z_for_depth_frames_still_does():
     assert predictor(Data(pos=data.pos, up="-y")).equal(predictor(data, up="z"))
 
 
-def test_they_resume_with_their_optimiser(shapes, command):
+@pytest.mark.parametrize("recipe", ["as typed", "its own"])
+def test_they_resume_with_their_optimiser(recipe, shapes, command):
     out = shutil.copytree(STORED / "unfinished", Path("run"))
     before = run_folder.read_state(out)
-    command("train", *runs.arguments("shapes", data=shapes), "--out", out)
+    words = runs.arguments("shapes", data=shapes) if recipe == "as typed" else [out]
+    command("train", *words, "--out", out)
     assert "resuming after step 3" in command.err
     after = run_folder.read_state(out)
     assert after.history[0] == before.history[0] and after.history[1]["step"] == 4
