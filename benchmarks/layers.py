@@ -4,13 +4,14 @@
 """
 
 import argparse
+import logging
 from collections.abc import Callable
-from itertools import pairwise
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean
 from tempfile import TemporaryDirectory
 from time import process_time
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -34,10 +35,10 @@ from pyg_spectral.ops import knn_graph
 from pyg_spectral.ops.batching import batch_to_ptr
 from pyg_spectral.ops.segment import segment_max
 from pyg_spectral.training import load_recipe, train
+from pyg_spectral.training.loop import Run
+from pyg_spectral.training.wrapping import for_training
 
 WIDTH, DEPTH, NEIGHBORS = 48, 3, 8
-# In processor time, which other work on the machine disturbs less than the clock's.
-step_starts: list[float] = []
 
 # Each is built from the number of coordinates.
 LAYERS: dict[str, Callable[[int], nn.Module | None]] = {
@@ -82,8 +83,6 @@ class Blocks(nn.Module):
         return lambda layer, x: layer(x, edges)
 
     def forward(self, x: Tensor, pos: Tensor, batch: Tensor) -> Tensor:
-        if self.training:
-            step_starts.append(process_time())
         x, call = x + self.position(pos), self._call(pos, batch)
         for layer, norm, mlp in zip(self.layers, self.norms, self.mlps, strict=False):
             x = x if layer is None else x + call(layer, norm(x))
@@ -165,31 +164,46 @@ TASKS = {
         "accuracy",
     ),
 }
-_SHARED = ["train.precision=float32", "train.lr=6e-3", "train.epochs=1"]
+_SHARED = [
+    "train.precision=float32",
+    "train.lr=6e-3",
+    "train.epochs=1",
+    "train.steps_per_epoch=1000",
+]
 
 
-def _train(task: str, layer: str, data: Path, *settings: str) -> tuple[dict, list[float]]:
-    """The results, and each step's seconds."""
+def _train(task: str, layer: str, data: Path, seconds: float, *settings: str) -> tuple[dict, int]:
+    """The results, and the steps that fitted into this much processor time."""
+    steps = 1
+
+    def follow_the_clock(run: Run) -> None:
+        nonlocal steps
+        with for_training(run.model, run.settings.runtime) as model:
+            run.take_step(model, run.batches[0])  # It loads the kernels.
+            start = process_time()
+            while (share := (process_time() - start) / seconds) < 1:
+                run.state.step = int(share * run.epoch_steps)  # This sets the learning rate.
+                run.take_step(model, run.batches[steps])
+                steps += 1
+        run.state.step = run.epoch_steps
+        run.end_epoch()
+
     host, (name, *changes), _ = TASKS[task]
     recipe = load_recipe(name, [*changes, *_SHARED, *settings])
-    step_starts.clear()
-    with TemporaryDirectory() as out:
-        results = train(recipe.model_copy(update={"model": Model(**host, layer=layer)}), out, data)
-    return results, [stop - start for start, stop in pairwise(step_starts)]
+    recipe = recipe.model_copy(update={"model": Model(**host, layer=layer)})
+    with TemporaryDirectory() as out, patch.object(Run, "finish", follow_the_clock):
+        return train(recipe, out, data), steps
 
 
 def compare(task: str, data: Path, args: argparse.Namespace) -> None:
-    table(f"Layer, on {task}", "Steps", "Seconds", TASKS[task][2], "Lowest", "Highest")
+    table(f"Layer, on {task}", "Steps", TASKS[task][2], "Lowest", "Highest")
+    split = "validation" if args.held_out else "test"
+    settings = ["data.validation=0.25", "data.test=false"] if args.held_out else []
     for layer in args.layers:
-        trial = _train(task, layer, data, "train.steps_per_epoch=20", "data.test=false")[1]
-        steps = round(args.seconds / median(trial))
-        settings = [f"train.steps_per_epoch={steps}"]
-        if args.held_out:
-            settings += ["data.validation=0.25", "data.test=false"]
-        runs = [_train(task, layer, data, *settings, f"seed={seed}") for seed in args.seeds]
-        scores = [run["validation" if args.held_out else "test"][TASKS[task][2]] for run, _ in runs]
+        runs = [_train(task, layer, data, args.seconds, *settings, f"seed={s}") for s in args.seeds]
+        scores = [results[split][TASKS[task][2]] for results, _ in runs]
         shown = (f"{pick(scores):.1%}" for pick in (mean, min, max))
-        row(layer, steps, f"{mean(sum(times) for _, times in runs):.0f}", *shown)
+        row(layer, round(mean(steps for _, steps in runs)), *shown)
 
 
 def main() -> None:
@@ -197,11 +211,12 @@ def main() -> None:
     for task in TASKS:
         parser.add_argument(f"--{task}", type=Path)
     parser.add_argument("--layers", nargs="+", choices=LAYERS, default=list(LAYERS))
-    parser.add_argument("--seconds", type=float, default=20, help="of training, for each run")
+    parser.add_argument("--seconds", type=float, default=15, help="of training, for each run")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--held-out", action="store_true", help="score held-out training data")
     args = parser.parse_args()
     with prepared():
+        logging.getLogger("pyg_spectral").setLevel(logging.WARNING)
         for task in TASKS:
             if data := getattr(args, task):
                 compare(task, data, args)
