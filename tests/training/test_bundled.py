@@ -10,12 +10,13 @@ import torch
 from PIL import Image
 from scipy.io import loadmat
 from scipy.spatial.transform import Rotation
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 from training import runs
 
 import pyg_spectral
 from pyg_spectral.datasets import ProceduralShapes
 from pyg_spectral.inference.checkpoint import BUNDLED
+from pyg_spectral.nn import SCRChebConv
 from pyg_spectral.training import Recipe, load_recipe
 
 MODELS = {"sm3d-modelnet40": "procedural:shapes", "sts-mixer-msr": "procedural:actions"}
@@ -24,7 +25,8 @@ MODELS = {"sm3d-modelnet40": "procedural:shapes", "sts-mixer-msr": "procedural:a
 @pytest.mark.parametrize("name", [*MODELS, "spectral-unet-airborne"])
 def test_a_model_is_small_and_comes_from_its_recipe(name, monkeypatch):
     monkeypatch.delattr(socket, "socket")
-    assert Recipe.parse(pyg_spectral.load(name).card.recipe, name) == load_recipe(f"{name}-bundled")
+    stored = Recipe.parse(pyg_spectral.load(name).card.recipe, name)
+    assert stored == load_recipe(f"{name}-bundled", [f"train.precision={stored.train.precision}"])
     assert sum(path.stat().st_size for path in (BUNDLED / name).iterdir()) <= 5e6
 
 
@@ -46,6 +48,17 @@ def test_a_chair_is_a_chair_at_any_density_and_size(points):
     chair = next(shape for shape in shapes if shapes.classes[shape.y] == "chair")
     predictor = pyg_spectral.load("sm3d-modelnet40")
     assert predictor.classes[predictor(Data(pos=chair.pos * 450 + 2000)).argmax()] == "chair"
+
+
+def test_the_shape_model_depends_on_its_spectral_path(monkeypatch):
+    predictor = pyg_spectral.load("sm3d-modelnet40")
+    shapes = ProceduralShapes("test", size=16, num_points=1024)
+    batch = Batch.from_data_list([predictor.preprocess(shape) for shape in shapes])
+    with torch.no_grad():
+        logits, path = predictor.model(None, batch.pos, batch.batch), SCRChebConv.spectral_path
+        monkeypatch.setattr(SCRChebConv, "spectral_path", lambda *own: path(*own).mean(dim=0))
+        change = predictor.model(None, batch.pos, batch.batch) - logits
+    assert change.norm() > 0.05 * logits.norm()
 
 
 def test_a_survey_of_another_country(real_data, command, tmp_path):
