@@ -9,8 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import Linear
 
-from pyg_spectral.models.calling import device_of
-from pyg_spectral.training.precision import has_fast_bfloat16
 from pyg_spectral.training.settings import Training
 
 _MOMENTUM = 0.9
@@ -18,7 +16,7 @@ _SMALLEST_MUON_SIDE = 8
 
 
 def _orthogonalize(matrices: Tensor) -> Tensor:
-    """Pushes a stack's singular values towards one, by Newton-Schulz steps."""
+    """Pushes a stack's singular values towards one, by Newton-Schulz steps in float32."""
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     for _ in range(5):
         gram = x @ x.mT
@@ -32,10 +30,8 @@ class Muon(torch.optim.AdamW):
     """Orthogonalised momentum for the groups marked ``muon``, and AdamW for the others.
 
     Updates are scaled to AdamW's size, so one rate serves both. torch's own Muon takes matrices
-    only, one at a time and always in bfloat16, which most CPUs emulate slowly.
+    only, one at a time and in bfloat16, which most CPUs emulate slowly.
     """
-
-    products: torch.dtype | None = None  # What to orthogonalise in, if not the weights' type.
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -53,8 +49,7 @@ class Muon(torch.optim.AdamW):
                     )
                     by_shape[wide[0].shape].append(wide)
             for shape, pairs in by_shape.items():
-                stacked = torch.stack([update for _, update in pairs])
-                updates = _orthogonalize(stacked.to(self.products or stacked.dtype)).to(stacked)
+                updates = _orthogonalize(torch.stack([update for _, update in pairs]))
                 for (weight, _), update in zip(pairs, updates, strict=True):
                     weight.mul_(1 - group["lr"] * group["weight_decay"])
                     weight.add_(update, alpha=-0.2 * math.sqrt(shape[1]) * group["lr"])
@@ -85,12 +80,8 @@ def make_optimizer(model: nn.Module, settings: Training) -> torch.optim.Optimize
         decays = parameter.dim() > 1 and name.endswith("weight")
         kind = 2 if name in spared else 0 if parameter in hidden else 1 if decays else 2
         groups[kind]["params"].append(parameter)
-    kind_of = Muon if settings.optimizer == "muon" else torch.optim.AdamW
-    optimizer = kind_of(groups, settings.lr, weight_decay=settings.weight_decay, fused=True)
-    narrow = settings.precision == "bfloat16" and has_fast_bfloat16(device_of(model))
-    if isinstance(optimizer, Muon) and narrow:
-        optimizer.products = torch.bfloat16
-    return optimizer
+    optimizer = Muon if settings.optimizer == "muon" else torch.optim.AdamW
+    return optimizer(groups, settings.lr, weight_decay=settings.weight_decay, fused=True)
 
 
 def learning_rate(settings: Training, step: int, steps_per_epoch: int) -> float:

@@ -8,7 +8,7 @@ from pyg_spectral.training.processes import on_main
 from pyg_spectral.training.settings import Settings
 
 
-def has_fast_bfloat16(device: torch.device) -> bool:
+def _has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         with torch.cuda.device(device):
             return torch.cuda.is_bf16_supported(including_emulation=False)
@@ -18,7 +18,7 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 def _choose(stored: Card | None, device: torch.device) -> str:
     if stored:
         return stored.recipe.get("train", {}).get("precision", "float32")
-    return "bfloat16" if has_fast_bfloat16(device) else "float32"
+    return "bfloat16" if _has_fast_bfloat16(device) else "float32"
 
 
 def with_precision(settings: Settings, stored: Card | None, device: torch.device) -> Settings:
