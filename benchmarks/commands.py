@@ -9,6 +9,7 @@ from pathlib import Path
 
 import laspy
 import numpy as np
+from scipy.spatial import ConvexHull
 
 from benchmarks.inputs import surfaces, terrain
 from benchmarks.measure import ms, row, seconds, table
@@ -19,15 +20,23 @@ def _python(*arguments: object) -> None:
     subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
 
 
+def _write_mesh(path: Path) -> None:
+    hull = ConvexHull(surfaces(1, 2000)[0])
+    with path.open("w") as file:
+        print(f"OFF\n{len(hull.points)} {len(hull.simplices)} 0", file=file)
+        np.savetxt(file, hull.points)
+        np.savetxt(file, hull.simplices, "3 %d %d %d")
+
+
 def start_up(folder: Path) -> None:
-    np.savetxt(folder / "cloud.xyz", surfaces(1, 2000)[0])
+    _write_mesh(folder / "mesh.off")
     predict = partial(
-        _python, "-m", "pyg_spectral", "predict", "sm3d-modelnet40", folder / "cloud.xyz"
+        _python, "-m", "pyg_spectral", "predict", "sm3d-modelnet40", folder / "mesh.off"
     )
     commands = {
         "pyg-spectral --help": partial(_python, "-m", "pyg_spectral", "--help"),
         "Importing torch and PyG": partial(_python, "-c", "import torch_geometric"),
-        "pyg-spectral predict, one file": predict,
+        "pyg-spectral predict, one mesh": predict,
     }
     table("Command", "Time")
     for name, best in zip(commands, seconds(*commands.values()), strict=True):
