@@ -16,9 +16,10 @@ KINDS = ["shapes", "parts", "pretraining", "actions", "limbs"]
 
 
 @pytest.mark.parametrize(("chosen", "inside"), [("none", "tf32"), ("ieee", "ieee")])
-def test_tf32_yields_to_the_callers_choice_and_leaves_no_trace(chosen, inside, monkeypatch):
+def test_tf32_yields_to_the_callers_choice_and_leaves_no_trace(chosen, inside, request):
     products = torch.backends.cuda.matmul
-    monkeypatch.setattr(products, "fp32_precision", chosen)
+    request.addfinalizer(partial(setattr, products, "fp32_precision", products.fp32_precision))
+    products.fp32_precision = chosen
     with wrapping.tf32_products():
         assert products.fp32_precision == inside
     assert (products.fp32_precision, torch.get_float32_matmul_precision()) == (chosen, "highest")
